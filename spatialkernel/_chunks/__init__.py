@@ -1,0 +1,1 @@
+"""Dask graphs, and the thread pool for arrays in memory."""

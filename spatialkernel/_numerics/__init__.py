@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. Knows only NumPy, SciPy and numba."""

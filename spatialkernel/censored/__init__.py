@@ -1,0 +1,1 @@
+"""Densities of positive, right-censored data."""

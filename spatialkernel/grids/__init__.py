@@ -1,0 +1,1 @@
+"""Smoothing of gridded data: curtains, images and cubes."""

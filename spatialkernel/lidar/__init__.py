@@ -1,0 +1,1 @@
+"""Physical quantities from LIDAR returns."""

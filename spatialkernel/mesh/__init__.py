@@ -1,0 +1,1 @@
+"""Heat-kernel smoothing on triangle meshes."""

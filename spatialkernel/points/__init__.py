@@ -1,0 +1,1 @@
+"""Kernel estimates from point patterns."""

@@ -1,0 +1,1 @@
+"""Sphere sizes from chords and sections."""
