@@ -1,20 +1,41 @@
-"""The dask graph behind `map_windows`: each task assembles its own padded window."""
+"""The dask graph behind `map_windows`: each task assembles its own padded window.
 
+A block of chunks reads its own chunks whole. Of its neighbours it reads only their rims, which
+one task a chunk copies out, so that a chunk need not outlive its block or travel between workers.
+"""
+
+import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.blockwise import Blockwise
+from dask.graph_manipulation import clone
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 
 from .windows import Array, Halo, Job, fill_block, shift
 
 # Chunks shorter than this many halos are worked together, so that halos stay a minor cost.
 _HALOS_A_BLOCK = 2
+# Where more bytes than this would wait for their neighbours, stored chunks are read twice.
+_MOST_WAITING = 2**27
+
+Bounds = tuple[int, int]
+Rim = dict[tuple[Bounds, ...], Array]
+
+
+class _Read(NamedTuple):
+    """What a block takes from one chunk, along one axis."""
+
+    chunk: int
+    part: Bounds
+    place: slice  # in the window
+    is_own: bool
 
 
 class _Span(NamedTuple):
@@ -23,39 +44,32 @@ class _Span(NamedTuple):
     padded: slice
     core: slice  # within padded
     halo: Halo
-    reads: list[tuple[int, slice, slice]]  # chunk, part of it, place in the window
+    reads: list[_Read]
     writes: list[tuple[int, slice]]  # chunk, part of the core
 
 
 def lazy_windows(job: Job, arrays: Sequence[Any], halos: Sequence[Halo]) -> list[da.Array]:
     """Outputs have the chunks of the first dask array."""
-    chunks = next(array.chunks for array in arrays if isinstance(array, da.Array))
-    arrays = [as_chunks(array, chunks) for array in arrays]
+    like = next(array for array in arrays if isinstance(array, da.Array))
+    if like.size == 0:
+        return [da.empty(like.shape, dtype=dtype, chunks=like.chunks) for dtype in job.dtypes]
+    arrays = [as_chunks(array, like.chunks) for array in arrays]
+    spans = list(map(_spans, like.chunks, halos))
     token = tokenize(job, arrays, halos)
-    work, shared = f"windows-{token}", f"job-{token}"
-    names = [f"output{k}-{token}" for k in range(len(job.dtypes))]
-    tasks: dict[Any, Any] = {shared: DataNode(shared, job)}
-    layers: list[dict[Any, Any]] = [{} for _ in names]
-    for block in product(*(enumerate(spans) for spans in map(_spans, chunks, halos))):
-        index, spans = zip(*block, strict=True)
-        key = (work, *index)
-        reads = [[chunk for chunk, _, _ in span.reads] for span in spans]
-        sources = (List(*(TaskRef((a.name, *at)) for at in product(*reads))) for a in arrays)
-        tasks[key] = Task(key, _compute_block, TaskRef(shared), DataNode(None, spans), *sources)
-        for written in product(*(span.writes for span in spans)):
-            at, part = zip(*written, strict=True)
-            for k, name in enumerate(names):
-                layers[k][name, *at] = Task((name, *at), _pick, TaskRef(key), k, part)
-    base = HighLevelGraph.from_collections(work, tasks, dependencies=arrays)
-    return [
-        da.Array(
-            HighLevelGraph({**base.layers, name: layer}, {**base.dependencies, name: {work}}),
-            name,
-            chunks,
-            meta=np.empty((0,) * len(chunks), dtype),
-        )
-        for name, layer, dtype in zip(names, layers, job.dtypes, strict=True)
-    ]
+    work = f"windows-{token}"
+    rim_sources = [clone(a, seed=token) if _read_twice(a, spans) else a for a in arrays]
+    rims = [f"rim{k}-{token}" for k in range(len(arrays))]
+    tasks = _block_tasks(work, job, spans, [array.name for array in arrays], rims)
+    for name, source in zip(rims, rim_sources, strict=True):
+        tasks.update(_rim_tasks(name, source, spans))
+    base = HighLevelGraph.from_collections(work, tasks, dependencies=[*arrays, *rim_sources])
+    outputs = []
+    for k, dtype in enumerate(job.dtypes):
+        name = f"output{k}-{token}"
+        layers = {**base.layers, name: dict(_output_tasks(name, work, k, spans))}
+        graph = HighLevelGraph(layers, {**base.dependencies, name: {work}})
+        outputs.append(da.Array(graph, name, like.chunks, meta=np.empty((0,) * like.ndim, dtype)))
+    return outputs
 
 
 def as_chunks(array: Any, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
@@ -76,38 +90,122 @@ def _spans(chunks: tuple[int, ...], halo: Halo) -> list[_Span]:
         last = min(bisect_left(edges, edges[first] + shortest), len(chunks))
         if edges[last] == edges[-1]:  # take along trailing empty chunks
             last = len(chunks)
-        spans.append(_span(edges, first, last, halo))
+        spans.append(_span(edges, range(first, last), halo))
         first = last
     return spans
 
 
-def _span(edges: list[int], first: int, last: int, halo: Halo) -> _Span:
-    core = slice(edges[first], edges[last])
+def _span(edges: list[int], own: range, halo: Halo) -> _Span:
+    core = slice(edges[own.start], edges[own.stop])
     padded = halo.around(core, edges[-1])
-    reads = []
-    for chunk in range(bisect_right(edges, padded.start) - 1, bisect_left(edges, padded.stop)):
-        part = slice(max(edges[chunk], padded.start), min(edges[chunk + 1], padded.stop))
-        reads.append((chunk, shift(part, -edges[chunk]), shift(part, -padded.start)))
-    writes = [(k, shift(slice(edges[k], edges[k + 1]), -core.start)) for k in range(first, last)]
+    reads, done, length = [], 0, padded.stop - padded.start
+    while done < length:
+        cell = (padded.start + done) % edges[-1]
+        chunk = bisect_right(edges, cell) - 1
+        first, count = cell - edges[chunk], min(edges[chunk + 1] - cell, length - done)
+        reads.append(_Read(chunk, (first, first + count), slice(done, done + count), chunk in own))
+        done += count
+    writes = [(k, shift(slice(edges[k], edges[k + 1]), -core.start)) for k in own]
     return _Span(padded, shift(core, -padded.start), halo.cut(padded), reads, writes)
 
 
-def _compute_block(job: Job, spans: Sequence[_Span], *sources: list[Array]) -> list[Array]:
+def _read_twice(array: da.Array, spans: Sequence[Sequence[_Span]]) -> bool:
+    """Whether rims should come from a second reading of the array.
+
+    Otherwise a whole front of chunks waits in memory, and the front grows with the array. Only
+    arrays that are read and converted chunk by chunk are cheap enough to make twice.
+    """
+    linked = [len(axis) for axis in spans if not all(read.is_own for read in axis[0].reads)]
+    if len(linked) < 2:
+        return False
+    front = array.nbytes / math.prod(map(len, spans)) * math.prod(linked) / max(linked)
+    graph = array.dask
+    sources = (layer for name, layer in graph.layers.items() if not graph.dependencies[name])
+    return (
+        front > _MOST_WAITING
+        and all(isinstance(layer, Blockwise) or len(layer) == 1 for layer in sources)
+        and all(len(layer) <= 4 * array.npartitions for layer in graph.layers.values())
+        and not any(str(name).startswith("windows-") for name in graph.layers)
+    )
+
+
+def _block_tasks(
+    name: str, job: Job, spans: Sequence[Sequence[_Span]], chunks: list[str], rims: list[str]
+) -> dict[Any, Any]:
+    shared = f"job-{name}"
+    tasks: dict[Any, Any] = {shared: DataNode(shared, job)}
+    for block in product(*map(enumerate, spans)):
+        index, extent = zip(*block, strict=True)
+        sources = [
+            TaskRef((whole if all(r.is_own for r in reads) else rim, *(r.chunk for r in reads)))
+            for reads in product(*(span.reads for span in extent))
+            for whole, rim in zip(chunks, rims, strict=True)
+        ]
+        key = (name, *index)
+        tasks[key] = Task(key, _compute_block, TaskRef(shared), DataNode(None, extent), *sources)
+    return tasks
+
+
+def _rim_tasks(
+    name: str, array: da.Array, spans: Sequence[Sequence[_Span]]
+) -> Iterator[tuple[Any, Task]]:
+    wanted: list[dict[int, list[_Read]]] = [{} for _ in spans]
+    for by_chunk, axis in zip(wanted, spans, strict=True):
+        for read in (read for span in axis for read in span.reads):
+            by_chunk.setdefault(read.chunk, []).append(read)
+    for chunk in product(*(by_chunk.items() for by_chunk in wanted)):
+        index, reads = zip(*chunk, strict=True)
+        if not all(read.is_own for along in reads for read in along):
+            key = (name, *index)
+            yield key, Task(key, _copy_rim, TaskRef((array.name, *index)), DataNode(None, reads))
+
+
+def _output_tasks(
+    name: str, work: str, which: int, spans: Sequence[Sequence[_Span]]
+) -> Iterator[tuple[Any, Task]]:
+    writes = [
+        [(k, *write) for k, span in enumerate(axis) for write in span.writes] for axis in spans
+    ]
+    for written in product(*writes):
+        block, chunk, part = zip(*written, strict=True)
+        yield (name, *chunk), Task((name, *chunk), _pick, TaskRef((work, *block)), which, part)
+
+
+def _copy_rim(chunk: Array, wanted: Sequence[Sequence[_Read]]) -> Rim:
+    parts = {
+        tuple(read.part for read in reads)
+        for reads in product(*wanted)
+        if not all(read.is_own for read in reads)
+    }
+    return {part: _take(chunk, part).copy() for part in parts}
+
+
+def _compute_block(job: Job, spans: Sequence[_Span], *sources: Array | Rim) -> list[Array]:
+    count = len(sources) // math.prod(len(span.reads) for span in spans)
     return fill_block(
         job,
-        [_assemble(spans, chunks) for chunks in sources],
+        [_assemble(spans, sources[k::count]) for k in range(count)],
         [span.halo for span in spans],
         tuple(span.core for span in spans),
         tuple(span.padded.start for span in spans),
     )
 
 
-def _assemble(spans: Sequence[_Span], chunks: list[Array]) -> Array:
-    window = np.empty([span.padded.stop - span.padded.start for span in spans], chunks[0].dtype)
-    for chunk, reads in zip(chunks, product(*(span.reads for span in spans)), strict=True):
-        _, part, place = zip(*reads, strict=True)
-        window[place] = chunk[part]
+def _assemble(spans: Sequence[_Span], sources: Sequence[Array | Rim]) -> Array:
+    pieces = []
+    for source, reads in zip(sources, product(*(span.reads for span in spans)), strict=True):
+        _, part, place, _ = zip(*reads, strict=True)
+        pieces.append((place, source[part] if isinstance(source, dict) else _take(source, part)))
+    if len(pieces) == 1:
+        return pieces[0][1]
+    window = np.empty([span.padded.stop - span.padded.start for span in spans], pieces[0][1].dtype)
+    for place, piece in pieces:
+        window[place] = piece
     return window
+
+
+def _take(chunk: Array, part: tuple[Bounds, ...]) -> Array:
+    return chunk[tuple(slice(*bounds) for bounds in part)]
 
 
 def _pick(outputs: list[Array], which: int, part: tuple[slice, ...]) -> Array:
