@@ -29,3 +29,23 @@ def no_compute():
         pytest.fail("a lazy array was computed")
 
     return lambda: dask.config.set(scheduler=refuse)
+
+
+@pytest.fixture(scope="session")
+def local_cluster():
+    """Two worker processes on loopback. Tests of commands pass on its `scheduler_address`."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0
+    ) as workers:
+        yield workers
+
+
+@pytest.fixture
+def cluster(local_cluster):
+    """A client of the worker processes, which is dask's default scheduler during the test."""
+    from distributed import Client
+
+    with Client(local_cluster.scheduler_address) as client:
+        yield client

@@ -1,11 +1,16 @@
 """The `spatialkernel` command. Each subcommand is a module with `configure` and `run`."""
 
 import argparse
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
+
+from .. import __version__
 
 COMMANDS = {
     "demo": "smooth a simulated LIDAR curtain, and write the result and a picture",
@@ -26,8 +31,25 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand. A mistake gets one line on standard error and a non-zero exit."""
-    argv = list(sys.argv[1:] if argv is None else argv)
+    try:
+        with warnings.catch_warnings(), _termination_interrupts():
+            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            _run(list(sys.argv[1:] if argv is None else argv))
+    except (ValueError, TypeError, OSError) as error:
+        _report("error", _cause(error), error)
+        return 1
+    except MemoryError as error:
+        _report("error", f"out of memory. {error}", error)
+        return 1
+    except KeyboardInterrupt as error:
+        _report("error", "interrupted", error)
+        return 128 + (error.args[0] if error.args else signal.SIGINT)
+    return 0
+
+
+def _run(argv: list[str]) -> None:
     parser = _Parser(prog="spatialkernel", description="Kernel smoothing with error bars.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -35,18 +57,32 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"{__name__}.{name.replace('-', '_')}")
             module.configure(command)
     options = parser.parse_args(argv)
+    module.run(options)
+
+
+@contextmanager
+def _termination_interrupts() -> Iterator[None]:
+    """SIGTERM, which batch systems send at the time limit, cleans up as Ctrl-C does."""
+
+    def interrupt(number: int, _: object) -> NoReturn:
+        raise KeyboardInterrupt(number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, interrupt)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
-            module.run(options)
-    except (ValueError, TypeError, OSError, MemoryError) as error:
-        _report("error", error)
-        return 1
-    except KeyboardInterrupt:
-        _report("error", "interrupted")
-        return 130
-    return 0
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
-def _report(kind: str, message: object) -> None:
-    print(f"spatialkernel: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+def _report(kind: str, message: object, error: BaseException | None = None) -> None:
+    line = "; ".join([str(message), *getattr(error, "__notes__", [])])
+    print(f"spatialkernel: {kind}: {' '.join(line.split())}", file=sys.stderr)

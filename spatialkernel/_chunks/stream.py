@@ -1,0 +1,132 @@
+"""Compute dask arrays block by block into a sink, in bounded memory, here or on a cluster."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, pairwise, product
+from typing import Any, NamedTuple
+
+import dask
+from dask.base import get_scheduler
+from dask.callbacks import Callback
+from dask.highlevelgraph import HighLevelGraph
+from dask.optimization import cull
+from dask.task_spec import DataNode, Task, TaskRef
+
+from .threads import thread_count
+
+Index = tuple[int, ...]
+Region = tuple[slice, ...]
+
+# Blocks are computed in compact batches. That bounds what the scheduler can hold, whatever order
+# it picks, at the price of reading the chunks around each batch twice.
+_BATCH_BLOCKS = 48
+_BLOCKS_A_THREAD = 4
+
+
+class Block(NamedTuple):
+    """One position in the grid of chunks, and the region that each array has there."""
+
+    label: str
+    regions: dict[Hashable, Region]
+
+
+Sink = Callable[..., None]  # called with a Block, then one array for each of its regions
+
+
+def stream(
+    variables: Mapping[Hashable, Any],
+    sink: Sink,
+    *,
+    portable: bool = False,
+    done: Container[str] = (),
+    report: Callable[[int, int], None],
+) -> None:
+    """Feed `sink` the blocks of xarray variables whose chunks agree, except those `done`.
+
+    The variables are computed together, so tasks that they share run once. `sink` is called from
+    several threads; on a cluster it runs on the workers if `portable`, and otherwise here.
+    """
+    graph = dict(HighLevelGraph.merge(*(v.data.dask for v in variables.values())))
+    blocks = _blocks(variables)
+    left = [index for index, (block, _) in blocks.items() if block.label not in done]
+    finished = len(blocks) - len(left)
+    client = getattr(get_scheduler(), "__self__", None)
+    threads = sum(client.nthreads().values()) if client else thread_count()
+    gather = client is not None and not portable
+    name = f"write-{uuid.uuid4().hex}"
+
+    def advance(result: Any = None) -> None:
+        nonlocal finished
+        if gather:
+            sink(*result)
+        finished += 1
+        report(finished, len(blocks))
+
+    for batch in _batches(left, max(_BLOCKS_A_THREAD * threads, 8 if gather else _BATCH_BLOCKS)):
+        tasks, _ = cull(graph, [key for index in batch for key in blocks[index][1]])
+        keys = [(name, *index) for index in batch]
+        for key, index in zip(keys, batch, strict=True):
+            block, sources = blocks[index]
+            call = _pack if gather else sink
+            tasks[key] = Task(key, call, DataNode(None, block), *map(TaskRef, sources))
+        if client:
+            _run_on_cluster(client, tasks, keys, advance)
+        else:
+            _run_here(tasks, keys, advance)
+
+
+def _blocks(variables: Mapping[Hashable, Any]) -> dict[Index, tuple[Block, list[Any]]]:
+    """Each block with its dask keys. An array that lacks a dimension joins the first along it."""
+    dims = list(dict.fromkeys(dim for variable in variables.values() for dim in variable.dims))
+    blocks: dict[Index, tuple[Block, list[Any]]] = {}
+    for name, variable in variables.items():
+        cuts = (enumerate(pairwise([0, *accumulate(sizes)])) for sizes in variable.chunks)
+        for cells in product(*cuts):
+            at = {dim: k for dim, (k, _) in zip(variable.dims, cells, strict=True)}
+            index = tuple(at.get(dim, 0) for dim in dims)
+            if index not in blocks:
+                blocks[index] = Block("-".join(map(str, index)), {}), []
+            block, keys = blocks[index]
+            block.regions[name] = tuple(slice(*ends) for _, ends in cells)
+            keys.append((variable.data.name, *at.values()))
+    return blocks
+
+
+def _batches(indices: Sequence[Index], size: int) -> list[list[Index]]:
+    """Group the indices into boxes of about `size` blocks that are as near cubes as they fit."""
+    counts = [max(along) + 1 for along in zip(*indices, strict=True)]
+    sides, room = {}, float(size)
+    for k, axis in enumerate(sorted(range(len(counts)), key=counts.__getitem__)):
+        sides[axis] = max(min(counts[axis], round(room ** (1 / (len(counts) - k)))), 1)
+        room /= sides[axis]
+    boxes = defaultdict(list)
+    for index in indices:
+        boxes[tuple(k // sides[axis] for axis, k in enumerate(index))].append(index)
+    return list(boxes.values())
+
+
+def _pack(*arguments: Any) -> tuple[Any, ...]:
+    return arguments
+
+
+def _run_here(tasks: dict[Any, Any], keys: list[Any], advance: Callable[[], None]) -> None:
+    def after(key: Any, *_: Any) -> None:
+        if key in keys:
+            advance()
+
+    # Leaving the pool waits for running tasks, so none writes on after an error or Ctrl-C.
+    threads = dask.config.get("num_workers", None) or thread_count()
+    with ThreadPoolExecutor(threads) as pool, Callback(posttask=after):
+        dask.threaded.get(tasks, keys, pool=pool)
+
+
+def _run_on_cluster(
+    client: Any, tasks: dict[Any, Any], keys: list[Any], advance: Callable[[Any], None]
+) -> None:
+    from distributed import as_completed
+
+    for future in as_completed(client.get(tasks, keys, sync=False), loop=client.loop):
+        advance(future.result())
+        future.release()

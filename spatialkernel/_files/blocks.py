@@ -1,0 +1,75 @@
+"""Arrays on disk as dask arrays, in chunks that suit smoothing."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+
+CHUNK_CELLS = 3_000_000
+
+# The netCDF and HDF5 libraries are not thread-safe, even on different files.
+NETCDF_LOCK = threading.RLock()
+
+
+def chunk_shape(shape: Sequence[int], stored: Sequence[int] | None = None) -> tuple[int, ...]:
+    """Near-cubic chunks with short axes whole, on the file's own chunk edges where those fit."""
+    sides, room = [1] * len(shape), float(CHUNK_CELLS)
+    for k, axis in enumerate(np.argsort(shape, kind="stable")):
+        size, ideal = max(shape[axis], 1), max(room ** (1 / (len(shape) - k)), 1)
+        side = math.ceil(size / math.ceil(size / ideal - 0.25)) if size > ideal else size
+        if stored and side < size and stored[axis] <= 1.25 * side:
+            side = min(stored[axis] * max(int(side / stored[axis] + 0.35), 1), size)
+        sides[axis] = side
+        room /= side
+    return tuple(sides)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever a format's library raises about it."""
+    try:
+        yield
+    except (MemoryError, PermissionError, FileNotFoundError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or error.__cause__ or error
+        raise OSError(
+            f"cannot read {path}, which is truncated, damaged or of another format ({cause})"
+        ) from error
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array in a file. It holds nothing open, so it is small and safe to send to a worker."""
+
+    read: Callable[[Path, str, Any], Any]
+    path: Path
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, region: Any) -> Any:
+        with reading(self.path):
+            return np.asarray(self.read(self.path, self.name, region), self.dtype)
+
+    def lazy(self, stored_chunks: Sequence[int] | None) -> da.Array:
+        token = tokenize(str(self.path), self.name, self.path.stat().st_mtime_ns)
+        return da.from_array(
+            self,
+            chunk_shape(self.shape, stored_chunks),
+            name=f"read-{token}",
+            fancy=False,
+            inline_array=True,
+            meta=np.empty((0,) * self.ndim, self.dtype),
+        )

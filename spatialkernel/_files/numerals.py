@@ -1,0 +1,54 @@
+"""Numbers as people and spreadsheets spell them."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "?"])
+
+_SPACES = "[ \u00a0\u202f\u2009'’]"
+
+
+def _pattern(decimal: str) -> str:
+    point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:{group}|{_SPACES})[0-9]{{3}})+)"
+    return rf"[+-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+_EITHER = re.compile("|".join(PATTERNS.values()))
+_WRAPPING = '^(?:\'|=")|"$'  # what spreadsheets put round a number to keep it as text
+
+
+def is_number(cell: str) -> bool:
+    return bool(_EITHER.fullmatch(re.sub(_WRAPPING, "", cell.strip()).replace("−", "-")))
+
+
+def tidy(cells: pd.Series) -> pd.Series:
+    return cells.str.strip().str.replace(_WRAPPING, "", regex=True).str.replace("−", "-")
+
+
+def plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:
+    """The quick way, where every cell is a number as programs write them."""
+    try:
+        return np.array(pa.array(cells).cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def spelled_numbers(cells: pd.Series, decimal: str) -> Any:
+    """Tidy cells as floats with this decimal mark; NaN where a cell is no such number."""
+    digits = cells.where(cells.str.fullmatch(PATTERNS[decimal]), "nan")
+    digits = digits.str.replace(f"{_SPACES}|[{',' if decimal == '.' else '.'}]", "", regex=True)
+    return plain_numbers(digits.str.replace(",", "."))
+
+
+def evident_mark(cells: pd.Series) -> str | None:
+    """The decimal mark that most of the cells that can only be read in one way have."""
+    point, comma = (cells.str.fullmatch(PATTERNS[decimal]) for decimal in ".,")
+    balance = int((point & ~comma).sum()) - int((comma & ~point).sum())
+    return None if balance == 0 else "." if balance > 0 else ","

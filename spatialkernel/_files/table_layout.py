@@ -1,0 +1,140 @@
+"""Find the table in a text file or a sheet: its separator, its header and its rows."""
+
+import csv
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .numerals import MISSING, is_number
+
+Rows = Sequence[Sequence[str]]
+TEXT = "string[pyarrow]"
+
+_HEAD_ROWS = 300
+_TAIL_ROWS = 20
+_SUMMARY = re.compile(
+    r"(grand |sub)?totals?|sum|mean|average|median|sd|std\.? ?dev|min|max|count", re.IGNORECASE
+)
+_UNIT = re.compile(r"[(\[].*[)\]]|([nµμumck]?m|px|pixels?)(\^?[23²³])?|[kMG]?Pa|s|h|min|days?|-|")
+
+
+def split(lines: Iterable[str], separator: str | None) -> Iterator[list[str]]:
+    """Cells by line. A space stands for any run of white space, and None for a single column."""
+    if separator == " ":
+        lines = (line.strip().replace("\t", " ") for line in lines)
+    return csv.reader(lines, delimiter=separator or "\x1f", skipinitialspace=True)
+
+
+def find_separator(lines: Sequence[str]) -> str | None:
+    """The first separator that splits most lines with digits, and the header along with them."""
+    if declared := re.fullmatch(r'"?sep=(.)"?[\r\n]*', lines[0] if lines else ""):
+        return declared[1]
+    for separator in "\t;|, ":
+        rows = [row for row in split(lines, separator) if _filled(row) and not _is_comment(row)]
+        widths = [len(row) for row in rows if any(map(is_number, row))]
+        width = Counter(widths or map(len, rows)).most_common(1)[0][0] if rows else 0
+        if width > 1 and not (separator in ", " and _is_one_column(lines, separator)):
+            return separator
+    return None
+
+
+def _is_one_column(lines: Sequence[str], separator: str) -> bool:
+    """Whether a heading tops numbers such as 1,5 or 1 500, which the separator would cut in two."""
+    cells = [line.strip() for line in lines if line.strip()]
+    first = next((k for k, cell in enumerate(cells) if is_number(cell)), 0)
+    if not first or sum(map(is_number, cells)) < 0.8 * (len(cells) - first):
+        return False
+    return len(next(split([cells[first - 1]], separator))) == 1
+
+
+def find_header(rows: Rows) -> tuple[list[str], int]:
+    """The names of the columns, and how many rows come before the data."""
+    rows = [[cell.strip() for cell in row] for row in islice(rows, _HEAD_ROWS)]
+    live = [k for k, row in enumerate(rows) if _filled(row) and not _is_comment(row)]
+    counts = Counter(j for k in live for j, cell in enumerate(rows[k]) if is_number(cell))
+    numeric = [j for j, count in counts.items() if 2 * count > max(counts.values())]
+
+    def is_data(row: Sequence[str]) -> bool:
+        return 2 * sum(j < len(row) and is_number(row[j]) for j in numeric) > len(numeric)
+
+    first = next((k for k in live if is_data(rows[k])), None)
+    if first is None:
+        return (list(rows[live[0]]), live[0] + 1) if live else ([], 0)
+    width = max(len(rows[k]) for k in live if is_data(rows[k]))
+    headers = [k for k in range(first) if _is_header(rows[k], _filled(rows[first]))]
+    if not headers:
+        return [""] * width, live[0]
+    plain = [k for k in headers if k in live] or headers
+    at = plain[-1]
+    units = at - 1 in plain and all(map(_UNIT.fullmatch, rows[at]))
+    names = list(rows[at - 1] if units else rows[at])
+    names[0] = names[0].lstrip("# ") or names[0]
+    if names[0] == "#" and len(names) > width:
+        del names[0]
+    if len(names) == width - 1 and _has_row_names([rows[k] for k in live if k > at]):
+        names.insert(0, "")
+    return names, at + 1
+
+
+def _has_row_names(rows: Rows) -> bool:
+    """R writes no heading over its row numbers."""
+    labels = [row[0] for row in rows]
+    counting = all(map(str.isdecimal, labels)) and len(set(labels)) == len(labels)
+    return counting and labels[0] == "1" and all(row[-1] for row in rows)
+
+
+def _is_header(row: Sequence[str], width: int) -> bool:
+    numbers = sum(map(is_number, row))
+    words = sum(cell.lower() not in MISSING for cell in row) - numbers
+    return words > numbers and 2 * _filled(row) >= width
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _is_comment(row: Sequence[str]) -> bool:
+    return bool(row) and bool(re.match(r"\s*#(?!N/A|DIV|VALUE|NUM|REF|NAME|\d)", row[0]))
+
+
+def data_rows(frame: pd.DataFrame, names: Sequence[str], path: Path) -> pd.DataFrame:
+    """Drop empty rows, comments, repeats of the header, and a summary or note at the foot."""
+    first = frame.iloc[:, 0].str.strip()
+    suspects = frame[(first == "") | (first == names[0]) | first.str.startswith("#")]
+    heading = [*names, *[""] * (frame.shape[1] - len(names))]
+    skipped = [
+        number
+        for number, *row in suspects.itertuples()
+        if not _filled(row) or _is_comment(row) or [cell.strip() for cell in row] == heading
+    ]
+    frame = frame.drop(skipped) if skipped else frame
+    footer = _footer(frame)
+    if footer:
+        where = f"row {footer[0]}" if len(footer) == 1 else f"rows {footer[0]} to {footer[-1]}"
+        warnings.warn(f"{path}: left out {where}, a summary or note below the data", stacklevel=2)
+    return frame.iloc[: len(frame) - len(footer)]
+
+
+def _footer(frame: pd.DataFrame) -> list[Any]:
+    tail = list(frame.iloc[-_TAIL_ROWS:].itertuples())
+    labels = {cell for cell in frame.iloc[: max(min(len(frame) // 2, 100), 1)].to_numpy().flat}
+    start = len(tail)
+    for k in range(len(tail) - 1, 0, -1):
+        number, *row = tail[k]
+        if any(_SUMMARY.fullmatch(cell.strip(" :")) for cell in set(row) - labels):
+            start = k
+        elif any(map(is_number, row)):
+            break
+        elif number > tail[k - 1][0] + 1 or (len(row) > 1 and _is_note(row)):
+            start = k
+    return [row[0] for row in tail[start:]]
+
+
+def _is_note(row: Sequence[str]) -> bool:
+    return _filled(row) == 1 and " " in row[0].strip()
