@@ -19,18 +19,34 @@ def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def sorted_values(data: xr.DataArray, dims: Sequence[Hashable], axes: Sequence[Axis]) -> Any:
     """The NumPy or dask array in the order `dims`, sorted along `axes`.
 
-    Masked cells and cells that hold a declared fill value become NaN. The type is otherwise kept.
+    Masked cells and cells that hold a declared fill value become NaN, and values that are still
+    packed are unpacked. The type is otherwise kept.
     """
-    values = data.variable.isel({axis.dim: axis.order for axis in axes}).transpose(*dims).data
+    variable = _reordered(data.variable, {axis.dim: axis.order for axis in axes})
+    values = (variable if variable.dims == tuple(dims) else variable.transpose(*dims)).data
     dtype = float_dtype(values.dtype)
     if isinstance(getattr(values, "_meta", None), np.ma.MaskedArray):
         plain = np.empty((0,) * values.ndim, dtype)
         values = values.astype(dtype).map_blocks(np.ma.filled, np.nan, meta=plain)
-    for name in ("_FillValue", "missing_value", "nodata"):
-        for fill in np.ravel(data.attrs.get(name, [])):
-            if isinstance(fill, np.number) and np.isfinite(fill):
-                values = np.where(values == fill.astype(data.dtype), dtype.type(np.nan), values)
+    for fill in fill_values(data):
+        values = np.where(values == fill, dtype.type(np.nan), values)
+    scale, offset = data.attrs.get("scale_factor", 1), data.attrs.get("add_offset", 0)
+    if scale != 1 or offset != 0:
+        values = values.astype(dtype) * dtype.type(scale) + dtype.type(offset)
     return values
+
+
+def fill_values(data: xr.DataArray) -> list[Any]:
+    """The values that the attributes declare missing, and that the data's type can hold."""
+    names = ("_FillValue", "missing_value", "nodata", "nodatavals")
+    declared = [fill for name in names if name in data.attrs for fill in np.ravel(data.attrs[name])]
+    fills = []
+    for fill in (fill for fill in declared if isinstance(fill, np.number)):
+        with np.errstate(all="ignore"):
+            stored = fill.astype(data.dtype)
+        if np.isfinite(stored) and (data.dtype.kind == "f" or stored == fill):
+            fills.append(stored)
+    return list(dict.fromkeys(fills))
 
 
 def labelled(
@@ -41,11 +57,14 @@ def labelled(
     attrs: Mapping[str, Any],
 ) -> xr.DataArray:
     """Undo `sorted_values`: a fresh array with the coordinates, CRS and chunks of `like`."""
-    variable = xr.Variable(dims, values).isel({axis.dim: axis.unsort for axis in axes})
-    variable = variable.transpose(*like.dims)
+    variable = _reordered(xr.Variable(dims, values), {axis.dim: axis.unsort for axis in axes})
+    if variable.dims != like.dims:
+        variable = variable.transpose(*like.dims)
     if like.chunks is not None:
-        variable = variable.chunk(dict(like.chunksizes))
-    result = xr.DataArray(variable, like.coords, attrs={k: v for k, v in attrs.items() if v != ""})
+        variable = variable.chunk(dict(zip(like.dims, like.chunks, strict=True)))
+    result = like.copy(deep=False, data=variable.data)
+    result.name, result.encoding = None, {}
+    result.attrs = {k: v for k, v in attrs.items() if not isinstance(v, str) or v}
     grid_mapping = like.encoding.get("grid_mapping", like.attrs.get("grid_mapping"))
     if grid_mapping in like.coords:
         result.encoding["grid_mapping"] = grid_mapping
@@ -65,3 +84,8 @@ def per(units: str, divisor: str) -> str:
     if units in ("", "1"):
         return inverse
     return f"({units}) {inverse}" if "/" in units else f"{units} {inverse}"
+
+
+def _reordered(variable: xr.Variable, orders: Mapping[Hashable, Any]) -> xr.Variable:
+    needed = {dim: o for dim, o in orders.items() if not isinstance(o, slice) or o != slice(None)}
+    return variable.isel(needed) if needed else variable

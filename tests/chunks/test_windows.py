@@ -61,7 +61,7 @@ def test_any_chunks_and_halos_give_the_brute_force_sums(layout):
     assert [output.chunks for output in lazy] == [chunks, chunks]
     for sums, rows in (dask.compute(*lazy, scheduler="sync"), map_windows(job, [values], halos)):
         np.testing.assert_allclose(sums, brute_force(values, halos), atol=1e-9)
-        assert (rows.T == np.arange(len(values))).all()
+        assert (np.arange(len(values)) == rows.T).all()
 
 
 @pytest.mark.parametrize(
