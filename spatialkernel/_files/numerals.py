@@ -25,7 +25,9 @@ _WRAPPING = '^(?:\'|=")|"$'  # what spreadsheets put round a number to keep it a
 
 
 def is_number(cell: str) -> bool:
-    return bool(_EITHER.fullmatch(re.sub(_WRAPPING, "", cell.strip()).replace("−", "-")))
+    """Whether a cell looks like data. Lifetimes carry a trailing + where they are censored."""
+    text = re.sub(_WRAPPING, "", cell.strip()).replace("−", "-")
+    return bool(_EITHER.fullmatch(text.removesuffix("+")))
 
 
 def tidy(cells: pd.Series) -> pd.Series:

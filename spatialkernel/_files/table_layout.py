@@ -123,7 +123,7 @@ def data_rows(frame: pd.DataFrame, names: Sequence[str], path: Path) -> pd.DataF
 
 def _footer(frame: pd.DataFrame) -> list[Any]:
     tail = list(frame.iloc[-_TAIL_ROWS:].itertuples())
-    labels = {cell for cell in frame.iloc[: max(min(len(frame) // 2, 100), 1)].to_numpy().flat}
+    labels = set(frame.iloc[: max(min(len(frame) // 2, 100), 1)].to_numpy().flat)
     start = len(tail)
     for k in range(len(tail) - 1, 0, -1):
         number, *row = tail[k]

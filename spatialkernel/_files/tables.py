@@ -101,6 +101,17 @@ class Table:
             self.check(column, ~np.isnan(values), "is missing; fill it in or delete the row")
         return values
 
+    def without_suffix(self, column: str, suffix: str) -> tuple["Table", NDArray[np.bool_]]:
+        """The table with a mark taken off the ends of a column's cells, and which cells had it."""
+        position = self._position(column)
+        cells = self._cells(position).str.rstrip()
+        marked = cells.str.endswith(suffix).to_numpy(bool)
+        if not marked.any():
+            return self, marked
+        frame = self._frame.copy()
+        frame[frame.columns[position]] = cells.str.removesuffix(suffix)
+        return Table(self.path, Cells(self.columns, frame, self._separator), self._decimal), marked
+
     def check(self, column: str, good: Any, problem: str) -> None:
         """Refuse the first row that is not `good`: `check("Area", area > 0, "is not positive")`."""
         if not np.all(good):

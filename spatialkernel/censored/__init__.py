@@ -1,1 +1,5 @@
 """Densities of positive, right-censored data."""
+
+from .fit import density
+
+__all__ = ["density"]

@@ -1,0 +1,158 @@
+"""Fixed, Bayesian local and cross-validated bandwidths."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .estimate import Estimate
+from .kernels import Kernel, Lognormal
+from .nodes import Nodes, condensed, in_blocks
+from .sample import Array, Sample
+
+PRIOR_SHAPE = 5.0
+
+_FREE_DEVIATIONS = 4.0  # how far beyond the data a local bandwidth keeps growing
+_CV_STEP = 0.7
+
+
+@dataclass(frozen=True)
+class Fixed:
+    smallest: float
+
+    def __call__(self, x: Array) -> Array:
+        return np.full(x.shape, self.smallest)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The posterior mean of h at each x, under a prior ∝ h^(−shape−1) exp(−scale / h).
+
+    It is held constant far outside the data. Left to grow, it gives tails of infinite mass.
+    """
+
+    kernel: Kernel
+    nodes: Nodes
+    shape: float
+    scale: float
+
+    @property
+    def smallest(self) -> float:
+        return self.scale / (self.shape - 0.5)
+
+    def __call__(self, x: Array) -> Array:
+        return in_blocks(self._mean, x.clip(*self._free_range), self.nodes.values.size)
+
+    @cached_property
+    def _free_range(self) -> Array:
+        ends = self.nodes.values[[0, -1]]
+        return ends * np.exp([-1, 1] * self.kernel.reach(ends, self.smallest, _FREE_DEVIATIONS))
+
+    def _mean(self, x: Array) -> Array:
+        b = self.kernel.distance(x[:, None], self.nodes.values) ** 2
+        b += 2 * self.scale
+        terms = np.exp(np.log(b.min(axis=1, keepdims=True) / b) * (self.shape + 0.5))
+        ratio = ((terms * b) @ self.nodes.weights) / (terms @ self.nodes.weights)
+        return ratio / (2 * self.shape - 1)
+
+
+def reference_bandwidth(sample: Sample, kernel: Kernel) -> float:
+    """The default prior's mean: (1.2 σ n^(−1/5))² on the log scale, in the kernel's unit."""
+    shares = sample.weights / sample.mass
+    size = 1 / np.sum(shares**2 / sample.counts)
+    logs = np.log(sample.values)
+    cumulative = np.cumsum(shares)
+    low, middle, high = np.searchsorted(cumulative, np.array([0.25, 0.5, 0.75]) - 1e-12)
+    spread = np.sqrt(shares @ (logs - shares @ logs) ** 2) if logs.size > 1 else _spread_of(sample)
+    spread = min(spread, (logs[high] - logs[low]) / 1.349 or spread)
+    factor = 1.2 * size**-0.2
+    floor = _rounding_width(logs, cumulative)
+    nodes = Nodes(sample.values, shares)
+    rough = _roughness_scale(nodes, size, spread, floor / factor)
+    margin = 1 + 4 / np.sqrt(size)  # the roughness is noisy, so it rules only when clearly seen
+    width = max(factor * min(spread, margin * rough), floor)
+    return width**2 * sample.values[middle] ** kernel.unit_power
+
+
+def _spread_of(sample: Sample) -> float:
+    """With one distinct event, only the censored values can give a scale."""
+    logs = np.log(np.append(sample.censored, sample.values) / sample.values[0])
+    if not logs.any():
+        raise ValueError(
+            f"every value is {sample.values[0]:g}, so no bandwidth can be chosen; "
+            "give bandwidth as a number"
+        )
+    return float(logs.std())
+
+
+def _rounding_width(logs: Array, cumulative: Array) -> float:
+    """Kernels narrower than this would show rounded values as a comb."""
+    if logs.size < 2:
+        return 0.0
+    typical = np.searchsorted(cumulative, np.linspace(0.1, 0.9, 17)).clip(1, logs.size - 2)
+    below, above = logs[typical] - logs[typical - 1], np.diff(logs[[typical, typical + 1]], axis=0)
+    return 0.7 * float(np.median(np.minimum(np.abs(below), above)))
+
+
+def _roughness_scale(nodes: Nodes, size: float, spread: float, least: float) -> float:
+    """The σ of a normal density as curved as that of the logarithms: small with several modes.
+
+    A fixed point, as in Sheather and Jones's rule, approached from `spread` downwards.
+    """
+    if nodes.values.size < 10:
+        return spread
+    pilot = 1.241 * size ** (-1 / 7)
+    least = max(least, spread / 100)
+    nodes = condensed(nodes, Lognormal(), (pilot * least) ** 2, 1)
+    for _ in range(30):
+        rough = (3 / (8 * np.sqrt(np.pi) * _curvature(nodes, pilot * spread))) ** 0.2
+        if rough > 0.97 * spread or rough < least:
+            break
+        spread = rough
+    return max(rough, least)
+
+
+def _curvature(nodes: Nodes, width: float) -> float:
+    """∫ g''² for the density g of the logarithms, by a Gaussian pilot of this width."""
+    values, weights = condensed(nodes, Lognormal(), width**2, 1.5)
+    logs = np.log(values) / width
+
+    def fourth_derivative(at: Array) -> Array:
+        squares = np.minimum((at[:, None] - logs) ** 2, 1000)
+        return ((squares * (squares - 6) + 3) * np.exp(-squares / 2)) @ weights
+
+    return weights @ in_blocks(fourth_derivative, logs, logs.size) / (np.sqrt(2 * np.pi) * width**5)
+
+
+def cross_validated(sample: Sample, kernel: Kernel, end: float) -> float:
+    """The h that minimises the leave-one-out squared error of the density of the logarithms.
+
+    Tied values leave together, or the minimum would lie at zero.
+    """
+    if sample.values.size < 3:
+        raise ValueError("bandwidth='cv' needs three distinct events; use 'bayes' or a number")
+    shares = sample.weights / sample.mass
+    ladder = 16 * reference_bandwidth(sample, kernel) * _CV_STEP ** np.arange(24)
+    nodes = condensed(Nodes(sample.values, shares), kernel, ladder[-1], 4)
+    squares = condensed(Nodes(sample.values, shares**2), kernel, ladder[-1], 4)
+    scores: list[float] = []
+    for h in ladder:
+        scores.append(_cv_score(kernel, nodes, squares, h, end))
+        if len(scores) > np.argmin(scores) + 4:
+            break
+    best = int(np.argmin(scores))
+    if best in (0, len(scores) - 1):
+        return ladder[best]
+    before, at, after = scores[best - 1 : best + 2]
+    return ladder[best] * _CV_STEP ** ((before - after) / (2 * (before - 2 * at + after)))
+
+
+def _cv_score(kernel: Kernel, nodes: Nodes, squares: Nodes, h: float, end: float) -> float:
+    z, shares = nodes = condensed(nodes, kernel, h, 4)
+    estimate = Estimate(kernel, nodes, Fixed(h), end)
+    x, weights = estimate.quadrature()
+    pairs = shares @ (z * estimate.kernel_sum(z))
+    own = squares.weights @ (squares.values * estimate.own_kernel(squares.values))
+    return weights @ (x * estimate.kernel_sum(x) ** 2) - 2 * (pairs - own) / (
+        1 - squares.weights.sum()
+    )

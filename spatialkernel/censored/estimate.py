@@ -1,0 +1,147 @@
+"""The kernel sum, and its integral for the normalisation and the survival curve."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from .kernels import Kernel
+from .nodes import Nodes, in_blocks
+from .sample import Array
+
+_TAIL = 9.0  # deviations beyond which a kernel holds no mass that float64 can see
+_RULES = {exact: np.polynomial.legendre.leggauss(6 if exact else 3) for exact in (True, False)}
+_MAX_TERMS = 2e9
+_LOG_RANGE = 600.0
+_SMALLEST_SURVIVAL = 1e-12  # below it the hazard is a ratio of rounding errors
+
+
+class Bandwidth(Protocol):
+    @property
+    def smallest(self) -> float: ...
+
+    def __call__(self, x: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A density on (0, `end`]. With a column of weights for each, it is several at once."""
+
+    kernel: Kernel
+    nodes: Nodes
+    bandwidth: Bandwidth
+    end: float = np.inf
+    exact: bool = False  # integrate to rounding error, not just to 1e-6
+
+    def curves(self, x: Array, mass: Any) -> dict[str, Array]:
+        """Density, survival and hazard at x, with the density scaled to this mass."""
+        edges, above = self._edges, self._mass_above_edges
+        scale = mass / np.maximum(above[0], np.finfo(float).tiny)
+        inside = (x > 0) & (x <= self.end)
+        density = np.zeros(x.shape + above.shape[1:])
+        density[inside] = scale * self.kernel_sum(x[inside])
+        clipped = x.clip(edges[0], edges[-1])
+        following = np.searchsorted(edges, clipped)
+        rest = above[following] + self._integrals(clipped, edges[following])
+        survival = np.minimum(1 - mass + scale * rest, 1).clip(0)
+        hazard = density / np.where(survival > _SMALLEST_SURVIVAL, survival, np.nan)
+        return {"density": density, "survival": survival, "hazard": hazard}
+
+    def span(self, share: float) -> tuple[float, float]:
+        """The range outside which each tail holds about this share of the mass."""
+        above = self._mass_above_edges / self._mass_above_edges[0]
+        low, high = np.searchsorted(-above, [share - 1, -share])
+        return self._edges[low - 1], self._edges[high]
+
+    def kernel_sum(self, x: Array) -> Array:
+        terms = x.size * self.nodes.values.size
+        if terms > _MAX_TERMS:
+            raise ValueError(
+                f"the fit needs {terms:.1g} kernel terms, over the limit of {_MAX_TERMS:.0g}; "
+                "use a wider bandwidth, the lognormal kernel or fewer points in at"
+            )
+        return in_blocks(self._kernel_sum, x, self.nodes.values.size)
+
+    def _kernel_sum(self, x: Array) -> Array:
+        h = self.bandwidth(x)
+        root = np.sqrt(h)
+        t = self.kernel.distance(x[:, None], self.nodes.values)
+        t /= root[:, None]
+        bells = np.exp(np.maximum(-0.5 * t * t, -600))  # denormal numbers are slow
+        total = (bells @ self.nodes.weights).T
+        if self.end < np.inf:
+            moment = ((bells * t) @ self.nodes.weights).T
+            total = _edge_corrected(total, moment, -self.kernel.distance(x, self.end) / root)
+        return (total * self.kernel.peak(x, h)).T
+
+    def own_kernel(self, z: Array) -> Array:
+        """What a datum of weight 1 adds to the sum at its own place."""
+        h = self.bandwidth(z)
+        peak = self.kernel.peak(z, h)
+        if self.end == np.inf:
+            return peak
+        a0, a1, a2 = _moments(-self.kernel.distance(z, self.end) / np.sqrt(h))
+        return peak * a2 / (a0 * a2 - a1**2)
+
+    def quadrature(self) -> tuple[Array, Array]:
+        """Points and weights that integrate functions as smooth as the estimate over its range."""
+        x, weights = _gauss_rule(self._edges[:-1], self._edges[1:], self.exact)
+        return x.ravel(), weights.ravel()
+
+    def _integrals(self, starts: Array, stops: Array) -> Array:
+        x, weights = _gauss_rule(starts, stops, self.exact)
+        sums = self.kernel_sum(x.ravel()).reshape(x.shape + self.nodes.weights.shape[1:])
+        return np.einsum("ij,ij...->i...", weights, sums)
+
+    @cached_property
+    def _mass_above_edges(self) -> Array:
+        panels = self._integrals(self._edges[:-1], self._edges[1:])
+        return np.concatenate([np.cumsum(panels[::-1], axis=0)[::-1], 0 * panels[:1]])
+
+    @cached_property
+    def _edges(self) -> Array:
+        """Panels a kernel wide near the data, widening with the distance from them.
+
+        They are cut from nested lattices in log x, so that neighbouring data share them.
+        """
+        z, origin = self.nodes.values, self.nodes.values[0]
+        logs = np.log(z / origin)
+        outer = z[[0, -1]] * np.exp([-50, 50])  # where a local bandwidth has stopped growing
+        reach = [self.kernel.reach(z, h, _TAIL) for h in self.bandwidth(outer)]
+        first = max(np.min(logs - reach[0]), -_LOG_RANGE - np.log(origin))
+        last = min(np.max(logs + reach[1]), min(np.log(self.end), _LOG_RANGE) - np.log(origin))
+        widths = np.minimum(self.kernel.reach(z, self.bandwidth.smallest, 1), 0.5)
+        steps = 0.5 ** np.ceil(-np.log2(widths) - 0.3)
+        cuts, step = [np.arange(math.floor(2 * first), 2 * last) / 2], steps.min()
+        while step < 0.5:
+            near = np.unique(np.round(logs[steps <= step] / step))
+            cuts.append(np.unique(near[:, None] + np.arange(-10, 11)) * step)
+            step *= 2
+        inner = np.unique(np.concatenate(cuts))
+        inner = inner[(inner > first) & (inner < last)]
+        edges = origin * np.exp(np.concatenate([[first], inner, [last]]))
+        return np.where(np.isclose(edges, self.end, rtol=1e-12, atol=0), self.end, edges)
+
+
+def _gauss_rule(starts: Array, stops: Array, exact: bool) -> tuple[Array, Array]:
+    abscissae, weights = _RULES[exact]
+    half = np.log(stops / starts)[:, None] / 2
+    x = starts[:, None] * np.exp(half * (1 + abscissae))
+    return x, x * half * weights
+
+
+def _edge_corrected(total: Array, moment: Array, room: Array) -> Array:
+    """Jones and Foster's non-negative local-linear correction, `room` deviations from the end."""
+    a0, a1, a2 = _moments(room)
+    centre = moment / np.maximum(total, np.finfo(float).tiny)
+    return total / a0 * np.exp(a0 * (a2 - a1 * centre) / (a0 * a2 - a1**2) - 1)
+
+
+def _moments(room: Array) -> tuple[Array, Array, Array]:
+    """Of the standard normal density above −room."""
+    from scipy.special import ndtr
+
+    a0, a1 = ndtr(room), np.exp(-0.5 * room**2) / np.sqrt(2 * np.pi)
+    return a0, a1, a0 - room * a1
