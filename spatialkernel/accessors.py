@@ -30,7 +30,12 @@ class _Accessor:
 class PointAccessor(_Accessor):
     """Kernel estimates from a table of points."""
 
+    adaptive_bandwidths = _Forward()
     intensity = _Forward()
+    intensity_bandwidth = _Forward()
+    intensity_criterion = _Forward()
+    relative_risk = _Forward()
+    smooth_marks = _Forward()
 
 
 @xr.register_dataarray_accessor("kernel")
@@ -38,6 +43,8 @@ class PointAccessor(_Accessor):
 class ArrayAccessor(PointAccessor):
     """Kernel smoothing of labelled arrays."""
 
+    expected_counts = _Forward()
+    hotspots = _Forward()
     iterated_smooth = _Forward()
     local_polynomial = _Forward()
     rodeo = _Forward()

@@ -1,0 +1,157 @@
+"""Gaussian sums through a lattice: spread with cubic B-splines, filter, and read off.
+
+A B-spline has the same variance wherever a point falls among the nodes, so a slightly narrower
+Gaussian filter makes up the wanted kernel to fourth order. No weight is negative.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import jit
+from .kernels import GRID_REACH, PLACE_REACH
+from .separable import Band, apply_band, neighbours
+
+Array = NDArray[Any]
+
+# Nodes to a standard deviation, with one spline in the path (grids) and with two (places).
+GRID_NODES = 3
+PLACE_NODES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """Node i of an axis is at `origin + (i - 1) × step`. Arrays have their axes reversed."""
+
+    origin: Array
+    step: Array
+    sizes: tuple[int, ...]
+
+    @classmethod
+    def covering(cls, low: Array, high: Array, step: Array) -> "Lattice":
+        """Nodes are whole multiples of `step`, so that overlapping lattices agree."""
+        first, last = np.floor(low / step) - 1, np.floor(high / step) + 1
+        return cls(first * step, step, tuple(int(size) for size in last - first + 4))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.sizes)
+
+    def nodes(self, axis: int) -> Array:
+        return self.origin[axis] + (np.arange(self.sizes[axis]) - 1) * self.step[axis]
+
+    def spread(self, points: Array, weights: Array | None) -> Array:
+        """Share each point's weight among its nodes. Points off the lattice are dropped."""
+        out = np.zeros(self.sizes[::-1])
+        _spread(frozen(points), frozen(weights), *self._frame(), out.reshape(-1))
+        return out
+
+    def on_grid(self, spread: Array, widths: Array, axes: Sequence[Array]) -> Array:
+        """The sum of Gaussians of height 1 on a grid."""
+        bands = [self._filter(k, at, widths[k], 1, GRID_REACH) for k, at in enumerate(axes)]
+        used = [slice(band.starts.min(), (band.starts + band.counts).max()) for band in bands]
+        values = spread[tuple(used[::-1])]
+        for axis, (band, part) in enumerate(zip(bands, used, strict=True)):
+            band = Band(band.starts - part.start, band.counts, band.weights)
+            values = apply_band(band, values, len(axes) - 1 - axis)
+        return values
+
+    def filtered(self, spread: Array, widths: Array) -> Array:
+        """The spline coefficients, for `read`, of the sum of Gaussians of height 1."""
+        for axis, width in enumerate(widths):
+            band = self._filter(axis, self.nodes(axis), width, splines=2, reach=PLACE_REACH)
+            spread = apply_band(band, spread, len(widths) - 1 - axis)
+        return spread
+
+    def read(self, coefficients: Array, places: Array) -> Array:
+        """The spline's values; 0 off the lattice."""
+        out = np.zeros(len(places))
+        _read(frozen(places), *self._frame(), frozen(coefficients).reshape(-1), out)
+        return out
+
+    def _frame(self) -> tuple[tuple[float, ...], tuple[float, ...], tuple[int, ...]]:
+        """Tuples, so that each dimension compiles to a loop of its own."""
+        return tuple(self.origin.tolist()), tuple((1 / self.step).tolist()), self.sizes
+
+    def _filter(self, axis: int, targets: Array, width: float, splines: int, reach: float) -> Band:
+        step = self.step[axis]
+        variance = width**2 - splines * step**2 / 3
+        band, offsets = neighbours(self.nodes(axis), targets, reach * width)
+        z2 = offsets**2 / variance
+        # The Hermite term cancels the splines' mean fourth cumulant, -step⁴/30 each.
+        hermite = 1 + splines * step**4 / (720 * variance**2) * ((z2 - 6) * z2 + 3)
+        return band.reweighted(np.exp(-z2 / 2) * hermite * (width / math.sqrt(variance)))
+
+
+def frozen(values: Array | None, dtype: type = np.float64) -> Array:
+    """A read-only contiguous view, empty for None: one compiled signature serves all callers."""
+    view: Array = np.ascontiguousarray(() if values is None else values, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@jit
+def _taps(u: float) -> tuple[int, tuple[float, float, float, float]]:
+    node = int(u)
+    t = u - node
+    s = 1 - t
+    return node, (
+        s * s * s * (1 / 6),
+        2 / 3 + t * t * (0.5 * t - 1),
+        2 / 3 + s * s * (0.5 * s - 1),
+        t * t * t * (1 / 6),
+    )
+
+
+@jit
+def _spread(points: Array, weights: Array, origin: Any, scale: Any, sizes: Any, out: Array) -> None:
+    ndim = len(sizes)
+    y, z = min(1, ndim - 1), ndim - 1
+    for n in range(len(points)):
+        u = (points[n, 0] - origin[0]) * scale[0]
+        v = (points[n, y] - origin[y]) * scale[y]
+        w = (points[n, z] - origin[z]) * scale[z]
+        if not (0 <= u < sizes[0] - 3 and 0 <= v < sizes[y] - 3 and 0 <= w < sizes[z] - 3):
+            continue
+        (i, along_x), (j, along_y), (k, along_z) = _taps(u), _taps(v), _taps(w)
+        weight = weights[n] if weights.size else 1.0
+        for c in range(4 if ndim > 2 else 1):
+            for b in range(4 if ndim > 1 else 1):
+                share, row = weight, 0
+                if ndim > 2:
+                    share, row = share * along_z[c], (k + c) * sizes[y]
+                if ndim > 1:
+                    share, row = share * along_y[b], (row + j + b) * sizes[0]
+                first = np.uint64(row + i)
+                for a in range(4):
+                    out[first + np.uint64(a)] += share * along_x[a]
+
+
+@jit
+def _read(places: Array, origin: Any, scale: Any, sizes: Any, values: Array, out: Array) -> None:
+    ndim = len(sizes)
+    y, z = min(1, ndim - 1), ndim - 1
+    for n in range(len(places)):
+        u = (places[n, 0] - origin[0]) * scale[0]
+        v = (places[n, y] - origin[y]) * scale[y]
+        w = (places[n, z] - origin[z]) * scale[z]
+        if not (0 <= u < sizes[0] - 3 and 0 <= v < sizes[y] - 3 and 0 <= w < sizes[z] - 3):
+            continue
+        (i, along_x), (j, along_y), (k, along_z) = _taps(u), _taps(v), _taps(w)
+        total = 0.0
+        for c in range(4 if ndim > 2 else 1):
+            for b in range(4 if ndim > 1 else 1):
+                share, row = 1.0, 0
+                if ndim > 2:
+                    share, row = along_z[c], (k + c) * sizes[y]
+                if ndim > 1:
+                    share, row = share * along_y[b], (row + j + b) * sizes[0]
+                first, line = np.uint64(row + i), 0.0
+                for a in range(4):
+                    line += values[first + np.uint64(a)] * along_x[a]
+                total += share * line
+        out[n] = total

@@ -1,0 +1,148 @@
+"""Pairs of nearby points, found by sorting into cells. Memory does not depend on the extent."""
+
+import math
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import jit
+from .lattice import frozen
+
+Array = NDArray[Any]
+
+
+class Neighbours:
+    """For each occupied cell of `places`, the runs of sorted `sources` in the cells around it."""
+
+    def __init__(self, sources: Array, places: Array, reach: float) -> None:
+        ndim = sources.shape[1]
+        (low, high), (other_low, other_high) = bounds(sources), bounds(places)
+        low, high = np.minimum(low, other_low), np.maximum(high, other_high)
+        side = np.maximum(reach, (high - low) / 2 ** (60 // ndim - 1))  # keys fit in 64 bits
+        strides = np.cumprod([1, *((high - low) // side + 4).astype(np.int64)[:-1]])
+        self.source_order, keys = _sorted_keys(sources, low, side, strides)
+        self.sources = sources.take(self.source_order, axis=0)
+        self.place_order, place_keys, self.places = self.source_order, keys, self.sources
+        if places is not sources:
+            self.place_order, place_keys = _sorted_keys(places, low, side, strides)
+            self.places = places.take(self.place_order, axis=0)
+        self.firsts = np.flatnonzero(np.diff(place_keys, prepend=-1, append=-1))
+        self.cells = ((self.places[self.firsts[:-1]] - low) / side).astype(np.int64)
+        rows = np.array([strides[1:] @ row for row in product((-1, 0, 1), repeat=ndim - 1)], int)
+        middles = rows[:, None] + place_keys[self.firsts[:-1]]
+        self.starts = np.ascontiguousarray(keys.searchsorted(middles - 1, "left").T)
+        self.stops = np.ascontiguousarray(keys.searchsorted(middles + 1, "right").T)
+        self.reach = reach
+
+    def pair_counts(self) -> Array:
+        """How many pairs each cell has to examine."""
+        return np.diff(self.firsts) * (self.stops - self.starts).sum(axis=1)
+
+    def places_in(self, cells: Array) -> Array:
+        return _ranges(self.firsts[cells], self.firsts[cells + 1])
+
+    def sources_near(self, cells: Array) -> Array:
+        starts, stops = np.sort(self.starts[cells], None), np.sort(self.stops[cells], None)
+        starts[1:] = np.maximum(starts[1:], stops[:-1])
+        return _ranges(starts, stops)
+
+    def add_sums(self, cells: Array, weights: Array, power: int, skip: Array, out: Array) -> None:
+        """Fill `out` in these cells with unit kernels' sums. Place i ignores source `skip[i]`."""
+        _sum(*self._arrays(), cells, frozen(weights), power, self.reach**2, skip, out)
+
+    def distance_counts(self, bins: int) -> Array:
+        """A histogram up to the reach. Bin 0 holds coincident pairs, bin k those up to k/bins."""
+        counts = np.zeros(bins + 1)
+        _count(*self._arrays(), bins / self.reach, counts)
+        return counts
+
+    def _arrays(self) -> tuple[Array, Array, Array, Array, Array]:
+        return frozen(self.sources), frozen(self.places), self.firsts, self.starts, self.stops
+
+
+def bounds(points: Array) -> tuple[Array, Array]:
+    """The least and greatest coordinates, ignoring NaN; +inf and -inf if there is none."""
+    low, high = np.full(points.shape[1], np.inf), np.full(points.shape[1], -np.inf)
+    _bounds(frozen(points), low, high)
+    return low, high
+
+
+def _sorted_keys(points: Array, low: Array, side: Array, strides: Array) -> tuple[Array, Array]:
+    keys = np.zeros(len(points), np.int64)
+    for axis, stride in enumerate(strides):
+        keys += (((points[:, axis] - low[axis]) / side[axis]).astype(np.int64) + 1) * stride
+    order = keys.argsort()
+    return order, keys[order]
+
+
+def _ranges(starts: Array, stops: Array) -> Array:
+    lengths = stops - starts
+    return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)
+
+
+@jit
+def _bounds(points: Array, low: Array, high: Array) -> None:
+    for start in range(0, len(points), 2048):  # each piece is read from memory once
+        for axis in range(points.shape[1]):
+            least, greatest = low[axis], high[axis]
+            for n in range(np.uint64(start), np.uint64(min(start + 2048, len(points)))):
+                value = points[n, axis]
+                least = value if value < least else least
+                greatest = value if value > greatest else greatest
+            low[axis], high[axis] = least, greatest
+
+
+@jit
+def _squared_distance(a: Array, i: int, b: Array, j: int) -> float:
+    total = (a[i, 0] - b[j, 0]) ** 2
+    if a.shape[1] > 1:
+        total += (a[i, 1] - b[j, 1]) ** 2
+    if a.shape[1] > 2:
+        total += (a[i, 2] - b[j, 2]) ** 2
+    return total
+
+
+@jit
+def _sum(
+    sources: Array,
+    places: Array,
+    firsts: Array,
+    starts: Array,
+    stops: Array,
+    cells: Array,
+    weights: Array,
+    power: int,
+    limit: float,
+    skip: Array,
+    out: Array,
+) -> None:
+    for cell in cells:
+        for i in range(firsts[cell], firsts[cell + 1]):
+            total, own = 0.0, skip[i] if skip.size else -1
+            for run in range(starts.shape[1]):
+                for j in range(starts[cell, run], stops[cell, run]):
+                    r2 = _squared_distance(places, i, sources, j)
+                    if r2 < limit and j != own:
+                        total += weights[j] * ((1 - r2) ** power if power else math.exp(-0.5 * r2))
+            out[i] = total
+
+
+@jit
+def _count(
+    sources: Array,
+    places: Array,
+    firsts: Array,
+    starts: Array,
+    stops: Array,
+    scale: float,
+    counts: Array,
+) -> None:
+    for cell in range(len(starts)):
+        for i in range(firsts[cell], firsts[cell + 1]):
+            for run in range(starts.shape[1]):
+                for j in range(starts[cell, run], stops[cell, run]):
+                    position = math.sqrt(_squared_distance(places, i, sources, j)) * scale
+                    if position <= counts.size - 1:
+                        counts[math.ceil(position)] += 1

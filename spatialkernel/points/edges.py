@@ -1,0 +1,134 @@
+"""Edge correction: the share of a kernel's mass that lies inside the window."""
+
+from functools import lru_cache, reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import erf
+
+from .._numerics.kernels import GRID_REACH, Kernel
+from .._numerics.lattice import GRID_NODES, PLACE_NODES, Lattice
+from .._numerics.pairs import bounds
+from .._numerics.polygons import spread_polygon
+from .windows import Window, along
+
+Array = NDArray[Any]
+
+_MAX_NODES = 2**21  # over the whole window; a narrower kernel follows the edges near it instead
+_COMPACT_NODES = 48  # to a radius
+_TABLE_NODES = {1: 2**14, 3: 192}
+
+
+def mass_at(window: Window, kernel: Kernel, places: Array, max_nodes: int = _MAX_NODES) -> Array:
+    """About places in the window."""
+    if not len(places):
+        return np.ones(0)
+    if not kernel.is_separable:
+        if len(window.low) == 2:
+            return _polygon_mass(window, kernel, places, max_nodes)
+        return _box_mass(window, kernel, places)
+    first = 0 if window.polygon_edges is None else 2
+    factors = [_interval(window, kernel, k, places[:, k]) for k in range(first, len(window.low))]
+    if first:
+        factors.append(_polygon_mass(window, _planar(kernel), places[:, :2], max_nodes))
+    return reduce(np.multiply, factors)
+
+
+def mass_factors(window: Window, kernel: Kernel, axes: list[Array]) -> list[Array]:
+    """Arrays that broadcast to a grid, and whose product is a separable kernel's mass."""
+    first = 0 if window.polygon_edges is None else 2
+    factors = [along(_interval(window, kernel, k, axes[k]), k) for k in range(first, len(axes))]
+    if first:
+        factors.append(_polygon_mass_on_grid(window, _planar(kernel), axes[:2]))
+    return factors
+
+
+def _planar(kernel: Kernel) -> Kernel:
+    return Kernel.of(np.diag(kernel.widths[:2] ** 2))
+
+
+def _interval(window: Window, kernel: Kernel, axis: int, at: Array) -> Array:
+    scale = 1 / (np.sqrt(2) * kernel.widths[axis])
+    mass = np.ones(len(at))
+    for distance in (at - window.low[axis], window.high[axis] - at):
+        near = np.flatnonzero(distance < GRID_REACH * kernel.widths[axis])
+        mass[near] -= (1 - erf(distance[near] * scale)) / 2
+    return mass
+
+
+def _polygon_mass_on_grid(window: Window, kernel: Kernel, axes: list[Array]) -> Array:
+    step = kernel.widths / GRID_NODES
+    if Lattice.covering(window.low[:2], window.high[:2], step).size > _MAX_NODES:
+        return window.outline.mass_on_grid(kernel, *axes)
+    lattice = _around(window, kernel, *np.array([(at.min(), at.max()) for at in axes]).T, step)
+    spread = spread_polygon(window.edges, lattice) * kernel.height
+    return lattice.on_grid(spread, kernel.widths, axes)
+
+
+def _polygon_mass(window: Window, kernel: Kernel, places: Array, max_nodes: int) -> Array:
+    low, high = kernel.sheared_box(window.low[:2], window.high[:2])
+    step = kernel.widths / PLACE_NODES
+    if kernel.power:
+        step = np.minimum(kernel.widths, high - low) / _COMPACT_NODES
+    if Lattice.covering(low, high, step).size > max_nodes:
+        return window.outline.mass(kernel, places)
+    places = kernel.sheared(places)
+    lattice = _around(window, kernel, *bounds(places), step)
+    spread = spread_polygon(kernel.sheared(window.edges.reshape(-1, 2)).reshape(-1, 4), lattice)
+    if kernel.power:
+        return lattice.read(_convolved(spread, kernel, step), places)
+    return lattice.read(lattice.filtered(spread * kernel.height, kernel.widths), places)
+
+
+def _around(window: Window, kernel: Kernel, low: Array, high: Array, step: Array) -> Lattice:
+    """A lattice over the part of the window that is within reach of a box."""
+    ends, reach = kernel.sheared_box(window.low[:2], window.high[:2]), kernel.radius * kernel.widths
+    return Lattice.covering(np.clip(low - reach, *ends), np.clip(high + reach, *ends), step)
+
+
+def _convolved(spread: Array, kernel: Kernel, step: Array) -> Array:
+    from scipy.ndimage import convolve1d
+    from scipy.signal import fftconvolve
+
+    halves = np.minimum(kernel.widths / step + 3, spread.shape[::-1]).astype(int)
+    x, y = (np.arange(-n, n + 1) * d for n, d in zip(halves, step / kernel.widths, strict=True))
+    taps = kernel.at_squared_radius(x**2 + y[:, None] ** 2)
+    for axis in range(2):  # take out the variance that spreading and reading add
+        taps = convolve1d(taps, [-1 / 3, 5 / 3, -1 / 3], axis)
+    return fftconvolve(spread, taps, "same")
+
+
+def _box_mass(window: Window, kernel: Kernel, places: Array) -> Array:
+    """Inclusion and exclusion of the kernel's distribution function at the box's corners."""
+    from scipy.ndimage import map_coordinates
+
+    sides = window.high - window.low
+    reach = np.minimum(kernel.reach * (1 if kernel.power else 4.5 / kernel.radius), sides)
+    table = _distribution(kernel, tuple(reach))
+    last = len(table) - 1
+    ends = [
+        np.clip((end - places) / reach + 1, 0, 2).T * last / 2 for end in (window.low, window.high)
+    ]
+    mass = np.zeros(len(places))
+    for corner in product((0, 1), repeat=len(sides)):
+        at = np.array([ends[side][axis] for axis, side in enumerate(corner)])
+        live = (at > 0).all(axis=0)
+        mass[live] += (-1) ** corner.count(0) * map_coordinates(table, at[:, live], order=1)
+    return mass
+
+
+@lru_cache(maxsize=1)
+def _distribution(kernel: Kernel, reach: tuple[float, ...]) -> Array:
+    count = _TABLE_NODES[len(reach)]
+    middles = (np.arange(count) + 0.5) * 2 / count - 1
+    offsets = np.ix_(*(middles * half for half in reach))
+    shear = np.eye(len(reach)) if kernel.shear is None else kernel.shear
+    rows = shear / kernel.widths[:, None]
+    r2 = sum(sum(a * x for a, x in zip(row, offsets, strict=True) if a) ** 2 for row in rows)
+    table = np.pad(kernel.at_squared_radius(np.asarray(r2)), (1, 0))
+    table *= np.prod(np.array(reach) * 2 / count)
+    for axis in range(len(reach)):
+        table.cumsum(axis, out=table)
+    return table

@@ -1,0 +1,134 @@
+"""Ways to sum one kernel on a target.
+
+`collect` turns points into an array that can be added to those of other points; `settle` is applied
+to the total, from which `read` takes the sums on any part of the target. The choice of method
+depends on the kernel and the whole target alone, so results do not depend on the chunks.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._chunks.parts import Region
+from .._numerics.kernels import Kernel
+from .._numerics.lattice import GRID_NODES, Lattice
+from .._numerics.scattered import Summer, place_lattice, rows
+from .._numerics.stamps import stamp
+from .targets import Grid, Target
+
+Array = NDArray[Any]
+
+_NODES_A_CELL = 4  # a finer lattice costs more than stamping each point's few cells
+_FEW_NODES = 2**20
+
+
+def stacked(arrays: list[Array]) -> Array:
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+
+
+@dataclass(frozen=True)
+class OnGrid:
+    """A Gaussian along the axes, from a lattice straight onto the cells."""
+
+    kernel: Kernel
+    lattice: Lattice
+
+    @classmethod
+    def over(cls, kernel: Kernel, grid: Target) -> "OnGrid":
+        low, high = grid.box
+        step = kernel.widths / GRID_NODES
+        return cls(kernel, Lattice.covering(low - kernel.reach, high + kernel.reach, step))
+
+    @property
+    def size(self) -> int:
+        return self.lattice.size
+
+    def on(self, part: Target) -> "OnGrid":
+        return self.over(self.kernel, part)
+
+    def collect(self, points: Array, weights: Array | None) -> Array:
+        points = self.kernel.sheared(points)
+        return stacked([self.lattice.spread(points, row) for row in rows(weights)])
+
+    def settle(self, total: Array) -> Array:
+        return total * self.kernel.height
+
+    def read(self, settled: Array, part: Any, region: Region) -> Array:
+        return stacked(
+            [self.lattice.on_grid(row, self.kernel.widths, part.axes) for row in settled]
+        )
+
+
+@dataclass(frozen=True)
+class AtPlaces(OnGrid):
+    """Any Gaussian, filtered on a lattice and interpolated."""
+
+    def on(self, part: Target) -> "AtPlaces":
+        return self
+
+    def settle(self, total: Array) -> Array:
+        return stacked(
+            [self.lattice.filtered(row, self.kernel.widths) for row in super().settle(total)]
+        )
+
+    def read(self, settled: Array, part: Any, region: Region) -> Array:
+        with np.errstate(invalid="ignore"):
+            places = self.kernel.sheared(part.places.points)
+        return stacked([self.lattice.read(row, places).reshape(part.shape) for row in settled])
+
+
+@dataclass(frozen=True)
+class Direct:
+    """Any kernel, summed on the target itself."""
+
+    kernel: Kernel
+    target: Target
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.target.shape)
+
+    def on(self, part: Target) -> "Direct":
+        return Direct(self.kernel, part)
+
+    def collect(self, points: Array, weights: Array | None) -> Array:
+        grid, kernel = self.target, self.kernel
+        if _is_plain(grid, kernel) and isinstance(grid, Grid) and grid.steps is not None:
+            sums = stacked(
+                [stamp(points, row, kernel, grid.axes, grid.steps) for row in rows(weights)]
+            )
+            return np.multiply(sums, kernel.height, out=sums)
+        places = grid.places
+        found = Summer(kernel).at(points, weights, places.points[places.finite])
+        sums = np.zeros((len(found), len(places.points)))
+        sums[:, places.finite] = found
+        return sums.reshape(len(sums), *places.shape)
+
+    def settle(self, total: Array) -> Array:
+        return total
+
+    def read(self, settled: Array, part: Any, region: Region) -> Array:
+        return settled[:, *region].copy()
+
+
+Method = OnGrid | Direct
+
+
+def method_for(kernel: Kernel, target: Target) -> Method:
+    if kernel.power == 0 and _is_plain(target, kernel):
+        on_grid = OnGrid.over(kernel, target)
+        if on_grid.size <= _NODES_A_CELL * math.prod(target.shape) + _FEW_NODES // 16:
+            return on_grid
+    elif kernel.power == 0:
+        lattice = place_lattice(kernel, *kernel.sheared_box(*target.box))
+        if lattice.size <= _FEW_NODES * (8 if len(kernel.widths) == 3 else 1):
+            return AtPlaces(kernel, lattice)
+    return Direct(kernel, target)
+
+
+def _is_plain(target: Target, kernel: Kernel) -> bool:
+    """Whether the kernel lies along the axes of a grid."""
+    return isinstance(target, Grid) and target.warp is None and kernel.shear is None
