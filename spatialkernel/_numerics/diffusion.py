@@ -3,17 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .jit import jit
+from .clenshaw import Graph, apply_series, block_width
 
 Array = NDArray[Any]
 
-# The polynomial is within this of the exponential at every eigenvalue.
 TOLERANCE = 1e-6
-_BLOCK = 32
+_DISPERSION_LEVELS = 128
+# -log(1 - s) / s, cut short so that it holds for any s.
+_EXPLICIT_STEP = 1 / np.arange(8, 0, -1)
 
 
 class Diffusion:
@@ -25,8 +25,11 @@ class Diffusion:
 
     A result depends only on nodes within `degree` edges. `bound` is at least the largest
     eigenvalue, for which max(2 Σⱼ weights[i, j] / masses[i]) always serves; parts of one graph
-    that share it agree to rounding. With `dispersion` d, an eigenvalue λ decays as λ + dλ².
-    Number the nodes so that neighbours are close: speed depends on it.
+    that share it agree to rounding. Number the nodes so that neighbours are close: speed depends
+    on it. The polynomial is within `tolerance` of the decay at every eigenvalue.
+
+    A graph damps short waves too little. With `dispersion` d, one number or a smooth field on the
+    nodes, an eigenvalue λ decays as λ + dλ² + …, as it would under explicit time steps of 2d.
     """
 
     def __init__(
@@ -36,64 +39,61 @@ class Diffusion:
         time: float,
         *,
         bound: float | None = None,
-        dispersion: float = 0.0,
+        dispersion: float | Array = 0.0,
+        tolerance: float = TOLERANCE,
     ) -> None:
         weights = sparse.csr_array(weights)
-        rates = weights.data / np.repeat(masses, np.diff(weights.indptr))
         if bound is None:
             bound = 2 * float(np.max(weights.sum(axis=1) / masses, initial=0))
-        series = _series(time, bound, dispersion)
-        self.degree = len(series) - 1
-        # p(A) = 1 + q(A) A, and A takes differences, so offsets cost no accuracy.
-        self._quotient = chebyshev.chebdiv(chebyshev.chebsub(series, 1), [-2, 2])[0]
-        self._starts = weights.indptr.astype(np.uint32)
-        self._nodes = weights.indices.astype(np.uint32)
-        self._rates = rates * (4 / bound if bound else 0.0)
+        rates = weights.data / np.repeat(masses * (bound or 1) / 4, np.diff(weights.indptr))
+        dispersions, levels = _quantised(np.broadcast_to(dispersion, len(masses)))
+        self._graph = Graph.from_rows(weights.indptr, weights.indices, rates, levels)
+        self._series = _quotients(time, bound, dispersions, tolerance)
+        self.degree = len(self._series)
 
     def __call__(self, values: Array) -> Array:
         """Diffuse finite float32 or float64 `values`, of shape (nodes,) or (nodes, columns)."""
-        out = np.array(values, order="C")
-        columns = out[:, None] if out.ndim == 1 else out
-        graph = self._starts, self._nodes, self._rates.astype(out.dtype)
-        quotient = self._quotient.astype(out.dtype)
-        for start in range(0, columns.shape[1], _BLOCK):
-            block = columns[:, start : start + _BLOCK]
-            block += _change(*graph, quotient, np.ascontiguousarray(block))
+        out = np.empty(values.shape, values.dtype)
+        source, target = (values[:, None], out[:, None]) if out.ndim == 1 else (values, out)
+        width = block_width(out.dtype)
+        for start in range(0, source.shape[1], width):
+            block = np.s_[:, start : start + width]
+            change = apply_series(self._graph, self._series, source[block])
+            np.add(source[block], change, out=target[block])
         return out
 
 
 def polynomial_degree(time: float, bound: float, dispersion: float = 0.0) -> int:
     """The `degree` of any `Diffusion` with these settings, without building it."""
-    return len(_series(time, bound, dispersion)) - 1
+    return len(_quotients(time, bound, np.array([dispersion]), TOLERANCE))
 
 
-def _series(time: float, bound: float, dispersion: float) -> Array:
-    """Chebyshev coefficients of the decay in x = 1 - 2λ/bound. They sum to 1."""
-    count = 32 + int(8 * np.sqrt(time * bound * (1 + dispersion * bound)))
-    eigenvalues = bound * np.sin(np.linspace(0, np.pi, 2 * count, endpoint=False)) ** 2
-    decay = np.exp(-time * eigenvalues * (1 + dispersion * eigenvalues))
-    series = np.fft.rfft(decay).real[:count] / count
-    series[0] /= 2
-    tails = np.cumsum(np.abs(series[::-1]))
-    series = series[: np.count_nonzero(tails > TOLERANCE / 2)]
-    return series / series.sum()
+def _quantised(field: Array) -> tuple[Array, Array]:
+    """A short table of values, and each node's place in it."""
+    top = field.max(initial=0)
+    if field.min(initial=top) == top:
+        return np.array([top]), np.zeros(len(field), np.uint8)
+    levels = np.rint(np.sqrt(field / top) * (_DISPERSION_LEVELS - 1)).astype(np.uint8)
+    return top * np.linspace(0, 1, _DISPERSION_LEVELS) ** 2, levels
 
 
-@jit
-def _change(starts: Array, nodes: Array, rates: Array, quotient: Array, values: Array) -> Array:
-    """Clenshaw's recurrence on the flow into each node."""
-    flow, new, old = np.zeros_like(values), np.zeros_like(values), np.zeros_like(values)
-    for i in range(len(values)):
-        for e in range(starts[i], starts[i + 1]):
-            for c in range(values.shape[1]):
-                flow[i, c] += rates[e] * (values[nodes[e], c] - values[i, c])
-    for k in range(len(quotient) - 1, -1, -1):
-        share = 1.0 if k else 0.5
-        for i in range(len(values)):
-            for c in range(values.shape[1]):
-                total = 2 * new[i, c]
-                for e in range(starts[i], starts[i + 1]):
-                    total += rates[e] * (new[nodes[e], c] - new[i, c])
-                old[i, c] = quotient[k] * flow[i, c] + share * total - old[i, c]
-        new, old = old, new
-    return new
+def _decay_series(time: float, bound: float, dispersions: Array, tolerance: float) -> Array:
+    """Chebyshev coefficients of the decay in x = 1 - 2λ/bound: a column for each dispersion."""
+    count = 64 + int(16 * np.sqrt((time + 16 * dispersions.max()) * bound))
+    eigenvalues = bound * np.sin(np.linspace(0, np.pi / 2, count + 1)[:, None]) ** 2
+    steps = 2 * dispersions * eigenvalues
+    decay = np.exp(-time * eigenvalues * np.polyval(_EXPLICIT_STEP, steps))
+    series = np.fft.hfft(decay, axis=0)[:count] / count
+    tails = np.cumsum(np.abs(series[::-1]), axis=0).max(axis=1)
+    return series[: max(np.count_nonzero(tails > tolerance / 2), 2)]
+
+
+def _quotients(time: float, bound: float, dispersions: Array, tolerance: float) -> Array:
+    """The series q in decay = 1 + 2(x - 1) q. Acting on differences, it is blind to offsets."""
+    series = _decay_series(time, bound, dispersions, tolerance)[1:]
+    squares = np.arange(1, len(series) + 1) ** 2
+    # An exact slope at λ = 0 makes the variance exact, and conserves mass between dispersions.
+    series[-1] += (time * bound / 2 - squares @ series) / squares[-1]
+    quotients = series[::-1].cumsum(axis=0).cumsum(axis=0)[::-1]
+    quotients[0] /= 2
+    return quotients

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import linalg, sparse
+from scipy import linalg, ndimage, sparse, special
 
 from spatialkernel._numerics.diffusion import Diffusion, polynomial_degree
 
@@ -26,7 +26,10 @@ def test_equals_the_matrix_exponential(seed, size, columns, time, dispersion):
     weights += weights.T
     masses, values = rng.uniform(0.2, 3, size), rng.normal(size=(size, columns))
     operator = (np.diag(weights.sum(1)) - weights) / masses[:, None]
-    exact = linalg.expm(-time * (operator + dispersion * operator @ operator)) @ values
+    roots = np.sqrt(masses)[:, None]
+    rates, modes = linalg.eigh(roots * operator / roots.T)
+    rates = rates * sum((2 * dispersion * rates) ** k / (k + 1) for k in range(8))
+    exact = modes * np.exp(-time * rates) @ modes.T @ (roots * values) / roots
     diffusion = Diffusion(sparse.csr_array(weights), masses, time, dispersion=dispersion)
     result = pickle.loads(pickle.dumps(diffusion))(values)
     np.testing.assert_allclose(result, exact, atol=1e-5)
@@ -48,3 +51,22 @@ def test_float32_on_an_offset_is_as_good_as_its_rounding(time):
     diffusion = Diffusion(chain(500), np.ones(500), time)
     assert diffusion(values).dtype == "float32"
     np.testing.assert_allclose(diffusion(values), diffusion(values.astype(float)), 0, 0.005)
+
+
+def test_a_long_graph_is_swept_in_waves_without_error():
+    values = np.random.default_rng(0).normal(size=(3000, 3))
+    exact = ndimage.convolve1d(values, special.ive(np.arange(-99, 100), 120), 0, mode="reflect")
+    np.testing.assert_allclose(Diffusion(chain(3000), np.ones(3000), 60)(values), exact, atol=1e-5)
+
+
+def test_a_varying_dispersion_acts_locally_and_conserves_mass():
+    rng = np.random.default_rng(0)
+    masses, values = rng.uniform(1, 2, 400), rng.normal(size=400)
+    field = np.repeat([0, 0.1], 200)
+    mixed, plain, corrected = (
+        Diffusion(chain(400), masses, 3, dispersion=d)(values) for d in (field, 0, 0.1)
+    )
+    assert np.abs(plain - corrected).max() > 1e-3
+    np.testing.assert_allclose(mixed[:150], plain[:150], atol=1e-5)
+    np.testing.assert_allclose(mixed[250:], corrected[250:], atol=1e-5)
+    assert masses @ mixed == pytest.approx(masses @ values, abs=1e-10)

@@ -1,0 +1,136 @@
+"""Chebyshev series of a graph's difference operator, applied to a block of columns at once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from .jit import jit
+
+Array = NDArray[Any]
+
+_ROW_BYTES = 128
+_CACHE_LINE = 64
+# Terms that sweep the nodes together, one behind another, so that their rows stay in the cache.
+_TERMS_A_SWEEP = 16
+
+
+class Graph(NamedTuple):
+    """The operator (Du)[i] = Σ rates[e] (u[nodes[e]] - u[i]), for e from starts[i] to the next."""
+
+    starts: Array
+    nodes: Array
+    rates: Array
+    levels: Array  # which column of a table of series each node uses
+    span: int  # no edge joins nodes whose numbers differ by more
+
+    @classmethod
+    def from_rows(cls, starts: Array, nodes: Array, rates: Array, levels: Array) -> "Graph":
+        offsets = nodes - np.repeat(np.arange(len(levels), dtype=nodes.dtype), np.diff(starts))
+        span = int(offsets.max(initial=256))
+        return cls(starts.astype(np.uint32), nodes.astype(np.uint32), rates, levels, span)
+
+
+def block_width(dtype: np.dtype[Any]) -> int:
+    """How many columns `apply_series` takes, at much the same cost as two."""
+    return _ROW_BYTES // dtype.itemsize
+
+
+def apply_series(graph: Graph, series: Array, values: Array) -> Array:
+    """Σₖ Tₖ(1 + D/2) (series[k, levels] × D values), for at most `block_width` columns."""
+    size, count = values.shape
+    width = 1 if count == 1 else block_width(values.dtype)
+    flow, even, odd = (_aligned_zeros(size, width, values.dtype) for _ in range(3))
+    odd[:, :count] = values
+    graph = graph._replace(rates=graph.rates.astype(values.dtype, copy=False))
+    terms = np.ascontiguousarray(series[::-1], values.dtype)
+    _recur(*graph, terms, flow, even, odd, (0,) * width)
+    return (odd if len(terms) % 2 else even)[:, :count]
+
+
+def _aligned_zeros(size: int, width: int, dtype: np.dtype[Any]) -> Array:
+    length = size * width * dtype.itemsize
+    raw = np.zeros(length + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + length].view(dtype).reshape(size, width)
+
+
+@jit
+def _recur(
+    starts: Array,
+    nodes: Array,
+    rates: Array,
+    levels: Array,
+    span: int,
+    terms: Array,
+    flow: Array,
+    even: Array,
+    odd: Array,
+    lanes: tuple[int, ...],
+) -> None:
+    """Clenshaw's recurrence, from the values in `odd`. The length of `lanes` is a row's."""
+    size = len(levels)
+    for i in range(size):
+        _update_row(flow, odd, odd, i, nodes, rates, starts[i], starts[i + 1], 0, 0, 1, lanes)
+    for i in range(size):
+        for lane in range(len(lanes)):
+            odd[i, lane] = terms[0, levels[i]] * flow[i, lane]
+    for first in range(1, len(terms), _TERMS_A_SWEEP):
+        count = min(_TERMS_A_SWEEP, len(terms) - first)
+        for front in range(0, size + count * span, span):
+            for k in range(first, first + count):
+                new, old = (even, odd) if k % 2 else (odd, even)
+                share = 0.5 if k == len(terms) - 1 else 1.0
+                start = front - (k - first) * span
+                for i in range(max(start, 0), min(start + span, size)):
+                    a, b, term = starts[i], starts[i + 1], terms[k, levels[i]]
+                    _update_row(new, old, flow, i, nodes, rates, a, b, term, 2, share, lanes)
+
+
+@intrinsic
+def _update_row(_, new, old, flow, i, nodes, rates, start, stop, term, own, share, lanes):  # type: ignore[no-untyped-def]
+    """new[i] = term × flow[i] + share × (own × old[i] + (D old)[i]) - new[i].
+
+    Written with LLVM's portable vectors: numba's own loops do not keep a row in registers.
+    """
+    real, index = new.dtype, types.uintp
+    signature = types.void(
+        new, old, flow, index, nodes, rates, index, index, real, real, real, lanes
+    )
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        new, old, flow, i, nodes, rates, start, stop, term, own, share, _ = (
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        vector = ir.VectorType(context.get_value_type(real), len(lanes))
+        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), None)
+        align = real.bitwidth // 8
+
+        def address(array: Any, row: Any) -> Any:
+            return builder.gep(builder.bitcast(array, vector.as_pointer()), [row])
+
+        def load(array: Any, row: Any) -> Any:
+            return builder.load(address(array, row), align=align)
+
+        def times(number: Any, row: Any) -> Any:
+            one = builder.insert_element(ir.Constant(vector, None), number, ir.IntType(32)(0))
+            return builder.fmul(builder.shuffle_vector(one, one, first_lane), row)
+
+        centre = load(old, i)
+        total = cgutils.alloca_once_value(builder, times(own, centre))
+        with cgutils.for_range(builder, stop, start=start) as edge:
+            node = builder.zext(builder.load(builder.gep(nodes, [edge.index])), i.type)
+            rate = builder.load(builder.gep(rates, [edge.index]))
+            inflow = times(rate, builder.fsub(load(old, node), centre))
+            builder.store(builder.fadd(builder.load(total), inflow), total)
+        result = builder.fadd(times(term, load(flow, i)), times(share, builder.load(total)))
+        builder.store(builder.fsub(result, load(new, i)), address(new, i), align=align)
+
+    return signature, generate

@@ -1,0 +1,9 @@
+from .smoothing import Smoother as Smoother
+from .smoothing import smooth as smooth
+from .smoothness import estimate_fwhm as estimate_fwhm
+from .structure import neighbours as neighbours
+from .structure import topology as topology
+from .structure import vertex_curvature as vertex_curvature
+from .surface_files import read_surface as read_surface
+from .value_files import read_values as read_values
+from .value_files import write_values as write_values

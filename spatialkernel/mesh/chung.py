@@ -1,0 +1,95 @@
+"""Chung's iterated one-ring kernel, and the width that it really has."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import optimize, sparse
+
+from .geometry import Array, Surface, edge_lengths, find_edges, inner_edges, vertex_sums
+from .heat import HeatKernel
+from .rings import Rings
+
+MOST_ITERATIONS = 100_000
+
+
+class ChungKernel:
+    """Repeated means over a vertex and its ring, with Gaussian weights of width `step`."""
+
+    def __init__(self, surface: Surface, step: float, iterations: int) -> None:
+        self.rings = Rings(find_edges(surface).ends, len(surface.vertices))
+        lengths = edge_lengths(surface.vertices[self.rings.order], self.rings.ends)
+        self._weights, self._iterations = np.exp(-((lengths / step) ** 2) / 2), iterations
+
+    def within(self, regions: Array) -> Callable[[Array], Array]:
+        """The kernel with no flow between regions, or through region 0."""
+        weights = self._weights * inner_edges(self.rings.ends, regions)
+        means = self.rings.matrix(weights) + sparse.eye_array(self.rings.size)
+        means = sparse.diags_array(1 / means.sum(axis=1)) @ means
+        return partial(_repeat, means.tocsr(), self._iterations)
+
+
+def _repeat(matrix: sparse.csr_array, count: int, values: Array) -> Array:
+    for _ in range(count):
+        values = matrix @ values
+    return values
+
+
+def achieved_bandwidth(surface: Surface, step: float, iterations: int) -> float:
+    """Of the heat kernel that carries values equally far, in mean square over the vertices."""
+    target = _mean_square_travel(surface, ChungKernel(surface, step, iterations))
+    width = math.sqrt(iterations * _step_variance(surface)(step))
+    if not target > 1e-12 * step**2:  # too little to measure, and the steps do not interact
+        return width
+    power = 2.0  # folds make distances in space grow more slowly than this
+    travel = _mean_square_travel(surface, HeatKernel(surface, width))
+    for _ in range(4):
+        change = (target / travel) ** (1 / power)
+        width *= change
+        if abs(change - 1) < 2e-3:
+            break
+        before, travel = travel, _mean_square_travel(surface, HeatKernel(surface, width))
+        power = np.clip(math.log(travel / before) / math.log(change), 0.5, 2)
+    return float(width)
+
+
+def plan_steps(surface: Surface, bandwidth: float) -> tuple[float, int]:
+    """The step and the number of iterations that achieve a total bandwidth."""
+    variance = _step_variance(surface)
+    longest = float(np.ptp(surface.vertices, axis=0).max())
+    greatest = variance(longest)
+    iterations = math.ceil(bandwidth**2 / (0.6 * greatest))
+    if iterations > MOST_ITERATIONS:
+        raise ValueError(
+            f"a bandwidth of {bandwidth:.4g} needs over {MOST_ITERATIONS} iterations on this "
+            "mesh; give the width in the units of its coordinates, or use method='heat'"
+        )
+
+    def step_for(total: float) -> float:
+        wanted = min(total**2 / iterations, greatest)
+        tiny = longest * 1e-12
+        return optimize.brentq(lambda step: variance(step) - wanted, tiny, longest, xtol=tiny)
+
+    first_try = achieved_bandwidth(surface, step_for(bandwidth), iterations)
+    return step_for(bandwidth**2 / first_try), iterations
+
+
+def _step_variance(surface: Surface) -> Callable[[float], float]:
+    """One step's variance along each direction, averaged over the vertices."""
+    ends, size = find_edges(surface).ends, len(surface.vertices)
+    squares = edge_lengths(surface.vertices, ends) ** 2
+
+    def variance(step: float) -> float:
+        weights = np.exp(-squares / (2 * step**2))
+        moments = vertex_sums(ends, weights * squares, size)
+        return float(np.mean(moments / (1 + vertex_sums(ends, weights, size)))) / 2
+
+    return variance
+
+
+def _mean_square_travel(surface: Surface, kernel: ChungKernel | HeatKernel) -> float:
+    points = (surface.vertices - surface.vertices.mean(axis=0))[kernel.rings.order]
+    moments = np.column_stack([points, np.sum(points**2, axis=1)])
+    change = kernel.within(np.ones(len(points), int))(moments) - moments
+    return float(np.mean(change[:, 3] - 2 * np.sum(points * change[:, :3], axis=1)))

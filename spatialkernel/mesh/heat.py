@@ -1,0 +1,114 @@
+"""The heat kernel of a surface, from its cotangent Laplacian."""
+
+import numpy as np
+
+from .._numerics.diffusion import Diffusion
+from .._numerics.jit import jit
+from .delaunay import follow_flips, intrinsic_delaunay
+from .geometry import (
+    Array,
+    Surface,
+    components,
+    cotangent_weights,
+    find_edges,
+    inner_edges,
+    padded_lengths,
+    vertex_areas,
+)
+from .rings import Rings
+from .stiffness import capped_weights
+
+_TOLERANCE = 1e-5
+_WIDEST = 1000  # bandwidth, in mean edge lengths
+_PINHOLE = 20  # vertices
+
+
+class HeatKernel:
+    """exp(-tΔ) with t = bandwidth² / 2, on values in the order of `rings`."""
+
+    def __init__(self, surface: Surface, bandwidth: float) -> None:
+        edges = find_edges(surface)
+        lengths = padded_lengths(surface, edges)
+        if bandwidth > _WIDEST * lengths.mean():
+            raise ValueError(
+                f"a bandwidth of {bandwidth:.4g} is over {_WIDEST} times the mean edge of "
+                f"{lengths.mean():.4g}; give the width in the units of the mesh's coordinates"
+            )
+        areas = vertex_areas(surface, edges, lengths)
+        flipped = intrinsic_delaunay(surface, edges, lengths)
+        weights = cotangent_weights(flipped.sides, flipped.lengths)
+        self.rings = rings = Rings(flipped.ends, len(areas))
+        self._mesh_ends, self._flips = rings.rank[edges.ends], flipped.flips
+        self._time = bandwidth**2 / 2
+        self._masses = np.where(areas > 0, areas, lengths.mean() ** 2 * 1e-12)[rings.order]
+        shape = flipped.lengths, self._masses
+        self._weights = capped_weights(rings, weights, *shape, surface.vertices, self._time)
+        self._dispersion = _dispersion(rings, self._weights, *shape, self._time)
+
+    def within(self, regions: Array) -> Diffusion:
+        """The kernel with no flow between regions, or through region 0."""
+        weights = self._weights
+        if not (regions == 1).all():
+            is_open = inner_edges(self._mesh_ends, regions)
+            follow_flips(self._flips, is_open)
+            weights = self._round_pinholes(weights * is_open, regions == 0)
+        return Diffusion(
+            self.rings.matrix(weights),
+            self._masses,
+            self._time,
+            dispersion=self._dispersion,
+            tolerance=_TOLERANCE,
+        )
+
+    def _round_pinholes(self, weights: Array, missing: Array) -> Array:
+        """Hand the weight lost to small gaps to the edges beside them.
+
+        Scattered gaps would otherwise be obstacles, which narrow the kernel.
+        """
+        rings = self.rings
+        gaps = components(self._mesh_ends[inner_edges(self._mesh_ends, missing)], rings.size)
+        pinholes = missing & (np.bincount(gaps)[gaps] <= _PINHOLE)
+        if not pinholes.any():
+            return weights
+        kept, lost = rings.sums(weights), rings.matrix(self._weights) @ pinholes
+        gains = np.sqrt(1 + np.minimum(_ratio(lost, kept), 2))
+        return weights * gains.take(rings.ends[:, 0]) * gains.take(rings.ends[:, 1])
+
+
+def _dispersion(rings: Rings, weights: Array, lengths: Array, masses: Array, time: float) -> Array:
+    """Edges of length h slow a wave's decay from λ to λ - h²λ²/16, which this field undoes.
+
+    It acts like explicit time steps of twice its value, and those can undershoot. So they are
+    taken in full only if they are many, or if they are stable on all the triangles nearby.
+    """
+    links = rings.matrix(np.ones(len(weights)))
+    counts = np.diff(rings.starts) + 1
+
+    def blurred(field: Array) -> Array:
+        return (field + links @ field) / counts
+
+    second = weights * lengths**2
+    moments = (blurred(blurred(rings.sums(w))) for w in (second * lengths**2, second))
+    wanted = _ratio(*moments) / 8
+    rates = rings.sums(weights) / masses
+    for _ in range(3):
+        rates = _ring_maxima(rings.starts, rings.nodes, rates)
+    # Where the kernel is narrow for most of the mesh, its shape matters less than its sign.
+    fewest = np.clip(8 - time / np.median(wanted[wanted > 0]), 1.5, 4)
+    stable = 1 / np.maximum(rates / 0.55, fewest / time)
+    return blurred(np.minimum(wanted, np.maximum(stable, time / 12))) / 2
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    return np.divide(above, below, out=np.zeros(len(below)), where=below > 0)
+
+
+@jit
+def _ring_maxima(starts: Array, nodes: Array, values: Array) -> Array:
+    out = np.empty_like(values)
+    for i in range(len(values)):
+        top = values[i]
+        for e in range(starts[i], starts[i + 1]):
+            top = max(top, values[nodes[e]])
+        out[i] = top
+    return out

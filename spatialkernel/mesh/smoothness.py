@@ -1,0 +1,99 @@
+"""How smooth a map is, as the width of the kernel that would make it from white noise."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from .._labels.metadata import describe, float_dtype
+from .geometry import (
+    FWHM_PER_BANDWIDTH,
+    Array,
+    Surface,
+    as_surface,
+    cotangent_weights,
+    find_edges,
+    inner_edges,
+    padded_lengths,
+    vertex_areas,
+)
+from .inputs import VERTEX, as_labelled, find_regions, vertex_first
+from .smoothing import warn_if_distorted
+
+
+def estimate_fwhm(mesh: Any, values: Any, *, mask: ArrayLike | None = None) -> Any:
+    """Estimate each map's smoothness from the differences between neighbouring vertices.
+
+    The estimate is the FWHM of the Gaussian kernel that would give white noise the same
+    correlation along edges. Signal counts as smoothness, so use residuals to measure noise.
+
+    Parameters
+    ----------
+    mesh, values, mask
+        As for `smooth`; `values` is an array or a DataArray.
+
+    Returns
+    -------
+    float, array or DataArray
+        One width for each map, in the mesh's units; lazy if `values` is. It is 0 where neighbours
+        are not correlated, and NaN for a map that is constant or empty.
+
+    Examples
+    --------
+    >>> import numpy as np, trimesh, spatialkernel as sk
+    >>> ball = trimesh.creation.icosphere(5, radius=100)
+    >>> noise = np.random.default_rng(0).normal(size=10242)
+    >>> round(sk.mesh.estimate_fwhm(ball, sk.mesh.smooth(ball, noise, fwhm=12)))
+    12
+    """
+    surface = as_surface(mesh)
+    counted = find_regions(len(surface.vertices), mask) > 0
+    data = as_labelled(values, len(counted))
+    warn_if_distorted(mesh)
+    maps, dims, _ = vertex_first(data)
+    widths = xr.apply_ufunc(
+        partial(_estimate_all, surface, counted),
+        xr.Variable(dims, maps),
+        input_core_dims=[[VERTEX]],
+        dask="parallelized",
+        output_dtypes=[float_dtype(maps.dtype)],
+        dask_gufunc_kwargs={"allow_rechunk": True},
+    )
+    if not isinstance(values, xr.DataArray):
+        return widths.data if widths.chunks is not None else widths.values[()]
+    coords = {name: c for name, c in data.coords.items() if VERTEX not in c.dims}
+    attrs = {"long_name": f"smoothness of {describe(data)} as a FWHM"}
+    return xr.DataArray(widths.data, coords, widths.dims, "fwhm", attrs)
+
+
+def _estimate_all(surface: Surface, counted: Array, maps: Array) -> Array:
+    edges = find_edges(surface)
+    lengths = padded_lengths(surface, edges)
+    areas = vertex_areas(surface, edges, lengths)
+    weights = cotangent_weights(edges.sides, lengths).clip(max=2)
+    moments = weights * lengths ** np.array([[0], [2], [4]])
+    tails, heads = edges.ends.T.astype(np.intp, order="C")
+    widths = np.full(maps.shape[:-1], np.nan, float_dtype(maps.dtype))
+    for index in np.ndindex(widths.shape):
+        present = counted & np.isfinite(maps[index])
+        inner = inner_edges(edges.ends, present)
+        if not inner.any() or np.ptp(maps[index][present].astype(float)) == 0:
+            continue
+        values = np.where(present, maps[index], 0).astype(float)
+        values -= np.average(values, weights=areas * present)
+        roughness = (weights * inner) @ (values[tails] - values[heads]) ** 2
+        variance = np.average(values**2, weights=areas * present)
+        widths[index] = _fwhm(roughness / (2 * variance), *(moments @ inner))
+    return widths
+
+
+def _fwhm(roughness: float, total: float, second: float, fourth: float) -> float:
+    """Solve Σ w (1 - exp(-ℓ²/4σ²)) = roughness, taking ℓ² to have a gamma distribution."""
+    if not 0 < roughness < total:
+        return 0.0 if roughness else np.inf
+    mean = second / total
+    scale = max(fourth / second - mean, 1e-9 * mean)
+    decay = np.expm1(-np.log1p(-roughness / total) * scale / mean) / scale
+    return FWHM_PER_BANDWIDTH / np.sqrt(4 * decay)

@@ -1,0 +1,55 @@
+"""Slow down the few tiny triangles that would otherwise set the cost of a whole diffusion.
+
+A vertex's rate is the sum of its weights over its mass, and the cost grows as the root of the
+greatest rate. An edge carries weight × length² / 2 of the surface's area, and the kernel's
+variance shrinks by the share of the area that is given up.
+"""
+
+import numpy as np
+
+from .geometry import Array
+from .rings import Rings
+
+_LOWEST_CAP = 4  # times the median rate
+_CHEAP, _DEAREST = 200, 6e6  # rate × time
+_LOSS = 0.01  # of the whole area
+_LOCAL_LOSS = 0.1  # of the square FWHM, in any cube of that side
+
+
+def capped_weights(
+    rings: Rings, weights: Array, lengths: Array, masses: Array, points: Array, time: float
+) -> Array:
+    """The weights under the lowest cap on rates that costs little area, overall and locally."""
+    rates = rings.sums(weights) / masses
+    fwhm = np.sqrt(16 * np.log(2) * time)
+    cap = min(max(_LOWEST_CAP * np.median(rates), _CHEAP / time), _DEAREST / time)
+    while cap < rates.max():
+        capped = _under_budgets(rings, weights, np.flatnonzero(rates > cap), cap * masses)
+        cut = np.flatnonzero(capped < weights)
+        lost = (weights[cut] - capped[cut]) * lengths[cut] ** 2 / 2
+        local = _greatest_in_a_cube(lost, points[rings.order[rings.ends[cut, 0]]] / fwhm)
+        harmless = lost.sum() <= _LOSS * masses.sum() and local <= _LOCAL_LOSS * fwhm**2
+        if harmless or cap * time >= _DEAREST:
+            return capped
+        cap *= np.sqrt(2)
+    return weights
+
+
+def _under_budgets(rings: Rings, weights: Array, stiff: Array, budgets: Array) -> Array:
+    """Cut only each stiff vertex's heaviest edges, to one level at which the sum is in budget."""
+    counts = np.diff(rings.starts)[stiff]
+    firsts = np.cumsum(counts) - counts
+    edges = rings.edges[np.repeat(rings.starts[stiff] - firsts, counts) + np.arange(counts.sum())]
+    ring_weights, levels = weights[edges], budgets[stiff] / counts
+    for _ in range(3):  # the levels rise, and never pass the budget
+        heavy = ring_weights > np.repeat(levels, counts)
+        spare = budgets[stiff] - np.add.reduceat(ring_weights * ~heavy, firsts)
+        levels = spare / np.add.reduceat(heavy, firsts, dtype=int).clip(1)
+    capped = weights.copy()
+    np.minimum.at(capped, edges, np.repeat(levels, counts))
+    return capped
+
+
+def _greatest_in_a_cube(amounts: Array, points: Array) -> float:
+    cubes = np.floor(points) @ [1, np.e**9, np.pi**16]
+    return float(np.bincount(np.unique(cubes, return_inverse=True)[1], amounts).max(initial=0))

@@ -1,0 +1,43 @@
+"""Values as text: a row for each vertex and a column for each map."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .geometry import Array
+from .value_formats import ValueFile
+
+
+class Text(ValueFile):
+    """Headings, columns of words and a column that numbers the vertices are kept for `save`."""
+
+    suffixes = (".txt", ".vv", ".csv", ".tsv", ".dat", ".1d")
+    _table: Any = None
+
+    def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
+        from .._files.tables import read_table
+
+        table = self._table = read_table(path)
+        # The first rows alone do not tell: a medial wall can leave them all empty.
+        numeric = table.numeric_columns() if len(table.columns) > 1 else table.columns
+        columns = {name: table.numbers(name, allow_missing=True) for name in numeric}
+        self._names = [k for k, v in columns.items() if len(columns) == 1 or not _counts_rows(v)]
+        if not self._names:
+            raise ValueError(f"{path.name} has no column of values; give a row for each vertex")
+        self.maps = np.column_stack([columns[name] for name in self._names])
+
+    def save(self, maps: Array, path: Path) -> None:
+        from .._files.tables import TABLES, write_table
+
+        cells, suffix = maps.astype(str), path.suffix.lower()
+        if self._table is not None and self._table.has_header and suffix in TABLES:
+            columns = {name: self._table.text(name) for name in self._table.columns}
+            write_table(columns | dict(zip(self._names, cells.T, strict=True)), path)
+        else:
+            separator = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
+            path.write_text("".join(separator.join(row) + "\n" for row in cells.tolist()))
+
+
+def _counts_rows(column: Array) -> bool:
+    return column[0] in (0, 1) and bool((np.diff(column) == 1).all())
