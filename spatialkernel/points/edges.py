@@ -84,7 +84,8 @@ def _polygon_mass(window: Window, kernel: Kernel, places: Array, max_nodes: int)
 
 def _around(window: Window, kernel: Kernel, low: Array, high: Array, step: Array) -> Lattice:
     """A lattice over the part of the window that is within reach of a box."""
-    ends, reach = kernel.sheared_box(window.low[:2], window.high[:2]), kernel.radius * kernel.widths
+    ends = kernel.sheared_box(window.low[:2], window.high[:2])
+    reach = kernel.radius * kernel.widths + 4 * step
     return Lattice.covering(np.clip(low - reach, *ends), np.clip(high + reach, *ends), step)
 
 

@@ -25,7 +25,7 @@ Array = NDArray[Any]
 
 MAX_CELLS_IN_MEMORY = 2**29
 MAX_CELLS_AN_AXIS = 2**24
-MAX_CHUNKS = 2**18
+MAX_CHUNKS = 2**17
 # Cells along the longest side of a default grid: usually, and at most.
 _DEFAULT_CELLS = {1: (512, 2**20), 2: (512, 4096), 3: (64, 256)}
 _CHUNK_CELLS = 2**22

@@ -193,6 +193,8 @@ def _codes(labels: Any, layout: _Layout) -> Array:
 
 def _explode(geometries: Array) -> tuple[Array, Array | None]:
     """An empty or missing geometry becomes one point of NaN."""
+    if geometries.ndim == 2:  # a reader that gives coordinates
+        return geometries, None
     kinds = shapely.get_type_id(geometries)
     if not kinds.any():
         points = shapely.get_coordinates(geometries)

@@ -1,0 +1,248 @@
+"""Point patterns, beside spatstat (through Rscript) and KDEpy."""
+
+import shutil
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import dask.array as da
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+from scipy.optimize import brentq
+
+import spatialkernel as sk
+from tests.points.oracles import kernels, peak_error, some_cells, terms
+
+from .harness import best_time, report, report_speed, run_measured
+
+SIDE, WIDTH = 1e4, 150.0
+_ANGLES = np.linspace(0, 2 * np.pi, 400, endpoint=False)
+_RADII = SIDE * (0.42 + 0.05 * np.sin(5 * _ANGLES) + 0.02 * np.sin(23 * _ANGLES))
+_CITY = shapely.Polygon(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]) * _RADII[:, None])
+_CITY = _CITY.difference(shapely.Point(900, 500).buffer(600))
+_CORNERS = np.reshape(_CITY.bounds, (2, 2))
+WINDOWS = {
+    "box": shapely.box(0, 0, SIDE, SIDE),
+    "polygon": shapely.transform(_CITY, lambda xy: (xy - _CORNERS[0]) / np.ptp(_CORNERS, 0) * SIDE),
+}
+
+
+def pattern(count, window="box", seed=0):
+    """Half in twenty clusters, half uniform, in random order."""
+    rng = np.random.default_rng(seed)
+    points = rng.uniform(0, SIDE, (int(count * (1.2 if window == "box" else 2)), 2))
+    centres = points[rng.integers(1, 21, len(points[::2])) * 2 - 1]
+    points[::2] = centres + rng.normal(0, SIDE / 40, centres.shape)
+    inside = ((points > 0) & (points < SIDE)).all(axis=1)
+    if window != "box":
+        shapely.prepare(WINDOWS[window])
+        inside = shapely.contains_xy(WINDOWS[window], points)
+    return points[inside][: int(count)]
+
+
+def spatstat(points, window, call):
+    """Seconds for an R expression in the pattern X, or None without R."""
+    if not shutil.which("Rscript"):
+        report("spatstat", "skipped: Rscript is not on PATH")
+        return None
+    rings = shapely.get_rings(shapely.orient_polygons(WINDOWS[window]))
+    lists = (
+        ",".join(f"{a}=c({','.join(map(str, v[:-1]))})" for a, v in zip("xy", ring.xy, strict=True))
+        for ring in rings
+    )
+    owin = (
+        f"square({SIDE})" if window == "box" else f"owin(poly=list(list({'),list('.join(lists)})))"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        points.T.tofile(Path(folder, "xy"))
+        Path(folder, "run.R").write_text(
+            f"suppressMessages(library(spatstat.explore)); n <- {len(points)}\n"
+            f"xy <- readBin('xy', 'double', 2 * n)\n"
+            f"X <- ppp(xy[1:n], xy[n + 1:n], window={owin}, check=FALSE)\n"
+            f"invisible(density(X[1:99])); cat(system.time({call})[['elapsed']])\n"
+        )
+        done = subprocess.run(["Rscript", "run.R"], cwd=folder, capture_output=True, check=True)
+    return float(done.stdout.split()[-1])
+
+
+def kdepy(points, cells):
+    from KDEpy import FFTKDE
+
+    return best_time(lambda: FFTKDE(bw=WIDTH).fit(points).evaluate(cells), 2)
+
+
+def ours(points, window, cells, bandwidth=WIDTH, **options):
+    options |= {"window": WINDOWS[window], "resolution": SIDE / cells}
+    return best_time(partial(sk.intensity, points, bandwidth, **options), 5)
+
+
+def bench_kdepy():
+    for count in (1e4, 1e6, 1e7):
+        points = pattern(count, "polygon")
+        for cells, target in ((512, "4×"), (2048, "10×")):
+            theirs = kdepy(points, cells)
+            for window in WINDOWS:
+                what = f"map, {count:.0e} points, {cells}², {window}"
+                report_speed(what, ours(points, window, cells), "KDEpy", theirs, target)
+
+
+def _beside_density(cells, cases):
+    for count, window in cases:
+        points = pattern(count, window)
+        if theirs := spatstat(points, window, f"density(X, sigma={WIDTH}, dimyx={cells})"):
+            what = f"map, {count:.0e} points, {cells}², {window}"
+            report_speed(what, ours(points, window, cells), "density.ppp", theirs, "50×")
+
+
+def bench_spatstat_512():
+    _beside_density(
+        512, [(1e4, "box"), (1e4, "polygon"), (1e6, "box"), (1e6, "polygon"), (1e7, "box")]
+    )
+
+
+def bench_spatstat_2048():
+    _beside_density(2048, [(1e4, "polygon"), (1e7, "box")])
+
+
+def _beside_selector(method, call):
+    points = pattern(3e4)
+    if theirs := spatstat(points, "box", f"{call}(X)"):
+        seconds = best_time(partial(sk.intensity_bandwidth, points, method, window=WINDOWS["box"]))
+        report_speed(f"{method}, 3e4 points", seconds, call, theirs, "100×")
+
+
+def bench_cvl():
+    _beside_selector("cvl", "bw.CvL")
+
+
+def bench_likelihood():
+    _beside_selector("likelihood", "bw.ppl")
+
+
+def bench_adaptive():
+    points = pattern(3e4)
+    for cells in (128, 256):
+        widths = f"bw.abram(X, {WIDTH}, dimyx={cells})"
+        if theirs := spatstat(points, "box", f"densityAdaptiveKernel(X, {widths}, dimyx={cells})"):
+            seconds = ours(points, "box", cells, adaptive=True)
+            what = f"adaptive map, 3e4 points, {cells}²"
+            report_speed(what, seconds, "densityAdaptiveKernel", theirs, "100×")
+
+
+def bench_default():
+    uniform = np.random.default_rng(0).uniform(0, SIDE, (10**7, 2))
+    for name, points in (("clustered", pattern(1e7)), ("uniform", uniform)):
+        for cells in (512, 2048):
+            call = partial(sk.intensity, points, resolution=SIDE / cells)
+            what = f"cvl and its map, 1e7 {name} points, {cells}²"
+            report_speed(
+                what, best_time(call, 1), "KDEpy's fixed map", kdepy(points, cells), "0.5×"
+            )
+
+
+def bench_geodataframe():
+    for count in (1e4, 1e6, 1e7):
+        points = pattern(count, "polygon")
+        frame = gpd.GeoDataFrame(geometry=shapely.points(points), crs=3035)
+        unit = best_time(partial(shapely.get_coordinates, frame.geometry.values))
+        added = ours(frame, "polygon", 512) - ours(points, "polygon", 512)
+        figure = f"{added / unit:.2f}× get_coordinates ({added:.3g} s)"
+        report(f"added by a GeoDataFrame, {count:.0e} points", figure, "at most 1.5×")
+
+
+def bench_accuracy():
+    points, window = pattern(2000, "polygon", seed=1), WINDOWS["polygon"].simplify(20)
+    points = points[shapely.contains_xy(window, points)]
+    errors, masses, relative = [], [], []
+    for width in (7, 40, 300, 2000):
+        for cells in (16, 200, 1500):
+            raster = sk.intensity(points, width, window=window, resolution=SIDE / cells)
+            places, values = some_cells(raster)
+            errors.append(
+                peak_error(values, terms(places, points, width, window, "uniform").sum(1))
+            )
+        raster = sk.intensity(points, width, window=window, edge="diggle")
+        masses.append(float(raster.sum() * np.diff(raster.x)[0] ** 2) / len(points) - 1)
+        values = sk.intensity(points, width, window=window, at="points")
+        relative.append(values / terms(points, points, width, window, "uniform").sum(1) - 1)
+    root = brentq(lambda h: (1 / kernels(points, points, h).sum(1)).sum() - window.area, 10, SIDE)
+    found = sk.intensity_bandwidth(points, window=window)
+    report("greatest error of a map, over its peak", f"{max(errors):.1e}", "2e-4")
+    report("greatest relative error at the points", f"{np.abs(relative).max():.1e}", "1e-3")
+    report("greatest error in Diggle's mass", f"{np.abs(masses).max():.1e}", "2e-3")
+    report("error in the Cronie-van Lieshout root", f"{abs(found / root - 1):.1e}", "1e-3")
+
+
+def bench_features():
+    """Every feature on its own, to show which is slowest."""
+    window = WINDOWS["polygon"]
+    for count in (1e4, 1e6):
+        points = pattern(count, "polygon", seed=2)
+        table = pd.DataFrame(points, columns=["x", "y"]).assign(kind=np.arange(len(points)) % 5)
+        degrees = gpd.GeoSeries(shapely.points(points / 1e5 + 50), crs=4326)
+        lazy = da.from_array(points, (len(points) // 8, 2))
+        fixed = partial(sk.intensity, bandwidth=WIDTH, window=window)
+        raster, zones = fixed(points), shapely.buffer(shapely.points(points[:1000]), 200)
+        calls = {
+            "default": partial(sk.intensity, points, window=window),
+            "Diggle's correction": partial(fixed, points, edge="diggle"),
+            "standard errors": partial(fixed, points, stderr=True),
+            "five categories": partial(fixed, table, by="kind"),
+            "narrow kernel, 2048²": partial(fixed, points, bandwidth=5, resolution=SIDE / 2048),
+            "matrix bandwidth": partial(fixed, points, bandwidth=[[2e4, 1e4], [1e4, 3e4]]),
+            "quartic": partial(fixed, points, kernel="quartic"),
+            "quartic at the points": partial(fixed, points, kernel="quartic", at="points"),
+            "leave-one-out": partial(fixed, points, at="points", leave_one_out=True),
+            "adaptive": partial(fixed, points, adaptive=True),
+            "longitudes and latitudes": partial(sk.intensity, degrees, WIDTH),
+            "three dimensions": partial(sk.intensity, np.c_[points, points[::-1, 0]], 2 * WIDTH),
+            "dask": lambda fixed=fixed, lazy=lazy: fixed(lazy).compute(),
+            "likelihood": partial(sk.intensity_bandwidth, points, "likelihood", window=window),
+            "Diggle's selector": partial(sk.intensity_bandwidth, points, "diggle", window=window),
+            "relative risk": partial(sk.relative_risk, points[::3], points, WIDTH, window=window),
+            "marks": partial(sk.smooth_marks, table, "kind", WIDTH, window=window),
+            "hotspots": partial(sk.hotspots, raster),
+            "counts in 1000 polygons": partial(sk.expected_counts, raster, zones),
+        }
+        for name, call in calls.items():
+            report(
+                f"{name}, {count:.0e} points", f"{best_time(call, 2 if count < 1e5 else 1):.3g} s"
+            )
+
+
+def _command(*words):
+    return f"from spatialkernel.cli import main; assert not main({['intensity', *map(str, words)]})"
+
+
+def bench_command():
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "points.gpkg")
+        gpd.GeoSeries(shapely.points(pattern(1e4)), crs=3035).to_file(source)
+        seconds, peak = run_measured(_command(source, Path(folder, "out.tif")))
+        report("command, 1e4 points from a GeoPackage", f"{seconds:.2f} s, {peak:.2f} GB")
+
+
+def bench_parquet():
+    with tempfile.TemporaryDirectory() as folder:
+        source, points = Path(folder, "points.parquet"), pattern(1e6)
+        schema = pa.schema({"x": pa.float64(), "y": pa.float64()})
+        with pq.ParquetWriter(source, schema, use_dictionary=False, compression="none") as writer:
+            for seed in range(200):
+                moved = (points + np.random.default_rng(seed).uniform(-50, 50, points.shape)) % SIDE
+                writer.write_table(pa.table(dict(zip("xy", moved.T, strict=True))))
+        library = (
+            "import dask.dataframe as dd, spatialkernel as sk\n"
+            f"sk.intensity(dd.read_parquet({str(source)!r}), {WIDTH}, resolution=5).compute()"
+        )
+        runs = {
+            "dask.dataframe, a given bandwidth": library,
+            "command, the default selector": _command(source, Path(folder, "a.tif"), "--crs", 3035),
+        }
+        for name, code in runs.items():
+            seconds, peak = run_measured(code)
+            report(f"2e8 points from Parquet, {name}", f"{peak:.2f} GB, {seconds:.0f} s", "1.5 GB")
