@@ -2,8 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+
+from .paths import reading
 
 CHUNK_CELLS = 3_000_000
 
@@ -29,20 +30,6 @@ def chunk_shape(shape: Sequence[int], stored: Sequence[int] | None = None) -> tu
         sides[axis] = side
         room /= side
     return tuple(sides)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name the file in whatever a format's library raises about it."""
-    try:
-        yield
-    except (MemoryError, PermissionError, FileNotFoundError):
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or error.__cause__ or error
-        raise OSError(
-            f"cannot read {path}, which is truncated, damaged or of another format ({cause})"
-        ) from error
 
 
 @dataclass(frozen=True)

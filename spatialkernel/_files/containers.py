@@ -9,13 +9,25 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .blocks import NETCDF_LOCK, Stored, chunk_shape, reading
-from .paths import is_zarr_store
+from .blocks import NETCDF_LOCK, Stored, chunk_shape
+from .netcdf3 import check_complete
+from .paths import is_zarr_store, reading
 
 Groups = dict[str, xr.Dataset]
 
 # Variables that measure a dimension even where the file does not declare them as coordinates.
 _MEASURES = ("time", "range", "height", "altitude")
+# `open_groups` does not pass `decode_cf=False` on.
+_UNDECODED: dict[str, Any] = dict.fromkeys(
+    [
+        "mask_and_scale",
+        "decode_times",
+        "decode_timedelta",
+        "decode_coords",
+        "create_default_indexes",
+    ],
+    False,
+)
 _NETCDF_DEFAULT_FILL = 9.969209968386869e36
 
 
@@ -92,17 +104,16 @@ def _open_groups(path: Path) -> Iterator[Groups]:
     """Every group, undecoded, so that a variable that is not wanted cannot cause trouble."""
     if path.is_dir() and not is_zarr_store(path):
         raise ValueError(f"{path} is a folder, not a Zarr store; for files in it use '{path}/*.nc'")
-    options: dict[str, Any] = {"decode_cf": False, "chunks": None}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Duplicate dimension names")
         with reading(path):
             if path.is_dir():
                 groups = _bare_zarr(path) or xr.open_groups(
-                    path, engine="zarr", consolidated=False, **options
+                    path, engine="zarr", consolidated=False, **_UNDECODED
                 )
             else:
-                _check_complete(path)
-                groups = xr.open_groups(path, engine="netcdf4", **options)
+                check_complete(path)
+                groups = xr.open_groups(path, engine="netcdf4", **_UNDECODED)
         try:
             yield groups
         finally:
@@ -123,20 +134,6 @@ def _bare_zarr(path: Path) -> Groups | None:
     dims: Any = names or [f"dim_{k}" for k in range(array.ndim)]
     variable = xr.Variable(dims, stand_in, attrs, {"chunks": array.chunks})
     return {"/": xr.Dataset({path.stem: variable})}
-
-
-def _check_complete(path: Path) -> None:
-    """The netCDF library reads the missing end of a netCDF-3 file as zeros, without a word."""
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic in (b"CDF\x01", b"CDF\x02"):
-        from scipy.io import netcdf_file
-
-        netcdf_file(path, mmap=True).close()  # maps every variable, so fails on a short file
-    elif magic == b"CDF\x05":
-        with xr.open_dataset(path, engine="netcdf4", decode_cf=False) as dataset:
-            if dataset.nbytes > path.stat().st_size:
-                raise EOFError("it is shorter than its variables")
 
 
 def _choose(groups: Groups, wanted: str | None, path: Path) -> str:

@@ -20,18 +20,20 @@ def _pattern(decimal: str) -> str:
 
 
 PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
-_EITHER = re.compile("|".join(PATTERNS.values()))
+_EITHER = re.compile("|".join([*PATTERNS.values(), "[+-]?[iI]nf(inity)?"]))
+_TO_ASCII = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 _WRAPPING = '^(?:\'|=")|"$'  # what spreadsheets put round a number to keep it as text
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell looks like data. Lifetimes carry a trailing + where they are censored."""
-    text = re.sub(_WRAPPING, "", cell.strip()).replace("−", "-")
+    text = re.sub(_WRAPPING, "", cell.strip()).translate(_TO_ASCII)
     return bool(_EITHER.fullmatch(text.removesuffix("+")))
 
 
 def tidy(cells: pd.Series) -> pd.Series:
-    return cells.str.strip().str.replace(_WRAPPING, "", regex=True).str.replace("−", "-")
+    cells = cells.str.strip().str.replace(_WRAPPING, "", regex=True)
+    return cells.str.translate(_TO_ASCII) if cells.str.contains("[０-９−]").any() else cells
 
 
 def plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:

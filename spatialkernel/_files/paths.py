@@ -1,7 +1,9 @@
-"""What a name given by a user stands for."""
+"""What a name given by a user stands for, and how a file that cannot be read is reported."""
 
 import glob
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -20,3 +22,17 @@ def expand(name: PathLike) -> list[Path]:
 
 def is_zarr_store(path: Path) -> bool:
     return any((path / marker).is_file() for marker in ("zarr.json", ".zgroup", ".zarray"))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever a format's library raises about it."""
+    try:
+        yield
+    except (MemoryError, PermissionError, FileNotFoundError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or error.__cause__ or error
+        raise OSError(
+            f"cannot read {path}, which is truncated, damaged or of another format ({cause})"
+        ) from error

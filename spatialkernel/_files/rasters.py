@@ -10,7 +10,8 @@ import numpy as np
 import xarray as xr
 
 from .._chunks.stream import Block, stream
-from .blocks import Stored, chunk_shape, reading
+from .blocks import Stored, chunk_shape
+from .paths import reading
 
 _TIFF = (".tif", ".tiff")
 _TILE = 256

@@ -1,6 +1,9 @@
 """The cells of text, Excel and Parquet tables, indexed by the row numbers that their users see."""
 
 import csv
+import io
+import warnings
+import zipfile
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,11 +11,17 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from .table_layout import TEXT, Rows, data_rows, find_header, find_separator, split
+from .numerals import is_number
+from .paths import reading
+from .table_layout import NO_SEPARATOR, TEXT, data_rows, find_header, find_separator, split
 
 _HEAD_BYTES = 2**16
 _HEAD_LINES = 300
+_START_CHARACTERS = 2**20
+_SPARE_CELLS = 20_000_000
 MAX_COLUMNS = 16_384
+MAX_TEXT_BYTES = 4 * 10**9
+MAX_EXCEL_BYTES = 10**9  # unpacked
 
 
 class Cells(NamedTuple):
@@ -22,28 +31,38 @@ class Cells(NamedTuple):
 
 
 def text_cells(path: Path) -> Cells:
+    _check_size(path.stat().st_size, MAX_TEXT_BYTES, path)
+    encoding = _encoding(path)
+    with path.open(encoding=encoding, errors="replace") as file:
+        start = file.read(_START_CHARACTERS).removeprefix("\ufeff")
+    if start.count("\0") > 1 + start.count("\n"):
+        raise ValueError(f"{path} is not a text table; save it as CSV or .xlsx")
+    lines = list(islice(io.StringIO(start), _HEAD_LINES))
+    try:
+        separator = find_separator(lines)
+        head = list(split(lines, separator))
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a table, or has an unclosed quote ({error})") from None
+    width = max(map(len, head), default=0)
+    _check_shape(0, width, path)
+    names, skip = find_header(head)
+    frame = None
+    if names and len(head) == len(lines):
+        frame = _regular_rows(path, encoding, separator, skip, len(names))
+    if frame is None:
+        frame = _ragged_rows(path, encoding, separator, skip, max(width, len(names)) + 1)
+    return Cells(*_table(frame, names, skip, path), separator)
+
+
+def _encoding(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES)
+        head = file.read(_HEAD_BYTES)
+    if len(head) == _HEAD_BYTES:  # end on a whole character, in UTF-8 and in UTF-16
+        head = head[: head.rfind(b"\n") + 1 + head.startswith(b"\xff\xfe")]
     match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    encoding = match.encoding if match else "utf_8"
-    with path.open(encoding=encoding, errors="replace") as file:
-        start = file.read(16 * _HEAD_BYTES).removeprefix("\ufeff")
-    if "\0" in start:
-        raise ValueError(f"{path} is not a text table; save it as CSV or .xlsx")
-    lines = start.split("\n")[:_HEAD_LINES]
-    try:
-        separator = find_separator(lines)
-        names, skip = find_header(list(split(lines, separator)))
-        _check_width(len(names), path)
-        frame = _regular_rows(path, encoding, separator, skip, len(names))
-        if frame is None:
-            with path.open(encoding=encoding.replace("utf_8", "utf_8_sig"), errors="replace") as f:
-                frame = _frame(list(islice(split(f, separator), skip, None)), path)
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a table, or has an unclosed quote ({error})") from None
-    return Cells(*_table(frame, names, skip, path), separator)
+    return match.encoding if match else "utf_8"
 
 
 def _regular_rows(
@@ -52,34 +71,70 @@ def _regular_rows(
     """The quick way, for big files whose rows are all as wide as the header."""
     import pyarrow.csv as arrow
 
-    if path.stat().st_size < _HEAD_BYTES or not width:
+    if path.stat().st_size < _HEAD_BYTES:
         return None
     names = [str(k) for k in range(width)]
     try:
         table = arrow.read_csv(
             path,
             arrow.ReadOptions(skip_rows=skip, column_names=names, encoding=encoding),
-            arrow.ParseOptions(delimiter=separator or "\x1f", ignore_empty_lines=False),
+            arrow.ParseOptions(delimiter=separator or NO_SEPARATOR, ignore_empty_lines=False),
             arrow.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except (pa.ArrowInvalid, UnicodeError):
         return None
-    return table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    frame = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    swallowed = frame.iloc[:, -1].str.contains("\n", regex=False).any()  # by an unclosed quote
+    return None if swallowed else frame
+
+
+def _ragged_rows(
+    path: Path, encoding: str, separator: str | None, skip: int, width: int
+) -> pd.DataFrame:
+    parts: list[pd.DataFrame] = []
+    rows = 0
+    with path.open(encoding=encoding, errors="replace") as file:
+        try:
+            for part in pd.read_csv(
+                file,
+                sep=r"\s+" if separator == " " else separator or NO_SEPARATOR,
+                names=range(width),
+                dtype=TEXT,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                chunksize=2**20 // width,
+            ):
+                parts.append(part)
+                rows += len(part)
+                _check_shape(rows, width, path)
+        except pd.errors.ParserError as error:
+            cause = str(error).rpartition("error: ")[2]
+            raise ValueError(f"{path} has an unclosed quote or an overlong row ({cause})") from None
+    return pd.concat(parts).iloc[skip:] if parts else pd.DataFrame()
 
 
 def excel_cells(path: Path, sheet: str | None) -> Cells:
     import openpyxl
 
-    from .blocks import reading
-
-    with path.open("rb") as file:
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
+        with reading(path):
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        _check_size(unpacked, MAX_EXCEL_BYTES, path)
         with reading(path):
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         chosen = _choose_sheet(book.worksheets, sheet, path)
         with reading(path):
-            rows = [[_as_text(value) for value in row] for row in _values(chosen)]
+            rows = [_as_texts(row) for row in _values(chosen)]
+    _check_shape(len(rows), max(map(len, rows), default=0), path)
     names, skip = find_header(rows)
-    return Cells(*_table(_frame(rows[skip:], path), names, skip, path))
+    return Cells(*_table(pd.DataFrame(rows[skip:], dtype=TEXT).fillna(""), names, skip, path))
+
+
+def _as_texts(row: tuple[Any, ...]) -> list[str]:
+    last = max((k for k, value in enumerate(row) if value is not None), default=-1)
+    return [_as_text(value) for value in row[: last + 1]]
 
 
 def _values(sheet: Any) -> Any:
@@ -89,8 +144,6 @@ def _values(sheet: Any) -> Any:
 
 def _choose_sheet(sheets: list[Any], wanted: str | None, path: Path) -> Any:
     def has_numbers(sheet: Any) -> bool:
-        from .numerals import is_number
-
         rows = islice(_values(sheet), _HEAD_LINES)
         return sum(any(is_number(_as_text(value)) for value in row) for row in rows) > 1
 
@@ -106,7 +159,7 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, path: Path) -> Any:
 
 
 def _as_text(value: Any) -> str:
-    """A true number gets an exponent, so that its point cannot be taken for a thousands mark."""
+    """A true number gets a fourth decimal, so that its point cannot be taken for a thousands mark."""
     text = "" if value is None else str(value)
     return (
         f"{text}0" if isinstance(value, float) and text[-4:-3] == "." and "e" not in text else text
@@ -114,8 +167,6 @@ def _as_text(value: Any) -> str:
 
 
 def parquet_cells(path: Path) -> Cells:
-    from .blocks import reading
-
     with reading(path):
         frame = pd.read_parquet(path)
     if any(frame.index.names):
@@ -123,14 +174,19 @@ def parquet_cells(path: Path) -> Cells:
     return Cells(list(map(str, frame.columns)), frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 
-def _check_width(width: int, path: Path) -> None:
+def _check_size(size: int, limit: int, path: Path) -> None:
+    if size > limit:
+        raise ValueError(
+            f"{path} holds {size / 1e9:.1f} GB, over the limit of {limit / 1e9:g} GB for its "
+            "format; save the columns you need as Parquet"
+        )
+
+
+def _check_shape(rows: int, width: int, path: Path) -> None:
     if width > MAX_COLUMNS:
         raise ValueError(f"{path} has over {MAX_COLUMNS} columns; put each record on its own row")
-
-
-def _frame(rows: Rows, path: Path) -> pd.DataFrame:
-    _check_width(max(map(len, rows), default=0), path)
-    return pd.DataFrame(rows, dtype=TEXT).fillna("")
+    if rows * width > _SPARE_CELLS + 3 * path.stat().st_size:
+        raise ValueError(f"{path} has {width} columns that are nearly empty; delete stray cells")
 
 
 def _table(

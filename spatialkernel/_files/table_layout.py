@@ -15,20 +15,24 @@ from .numerals import MISSING, is_number
 
 Rows = Sequence[Sequence[str]]
 TEXT = "string[pyarrow]"
+NO_SEPARATOR = "\x1f"
 
 _HEAD_ROWS = 300
 _TAIL_ROWS = 20
 _SUMMARY = re.compile(
     r"(grand |sub)?totals?|sum|mean|average|median|sd|std\.? ?dev|min|max|count", re.IGNORECASE
 )
-_UNIT = re.compile(r"[(\[].*[)\]]|([nµμumck]?m|px|pixels?)(\^?[23²³])?|[kMG]?Pa|s|h|min|days?|-|")
+_SPOILT = re.compile(r"(?<![\w^(\[])\d|^#[A-Z]")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|([nµμumck]?m|px|pixels?)(\^?[23²³])?|[kMG]?Pa|s|h|min|days?|hours?|deg|°|%|-|"
+)
 
 
 def split(lines: Iterable[str], separator: str | None) -> Iterator[list[str]]:
     """Cells by line. A space stands for any run of white space, and None for a single column."""
     if separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
-    return csv.reader(lines, delimiter=separator or "\x1f", skipinitialspace=True)
+    return csv.reader(lines, delimiter=separator or NO_SEPARATOR, skipinitialspace=True)
 
 
 def find_separator(lines: Sequence[str]) -> str | None:
@@ -70,23 +74,42 @@ def find_header(rows: Rows) -> tuple[list[str], int]:
     headers = [k for k in range(first) if _is_header(rows[k], _filled(rows[first]))]
     if not headers:
         return [""] * width, live[0]
-    plain = [k for k in headers if k in live] or headers
-    at = plain[-1]
-    units = at - 1 in plain and all(map(_UNIT.fullmatch, rows[at]))
-    names = list(rows[at - 1] if units else rows[at])
-    names[0] = names[0].lstrip("# ") or names[0]
-    if names[0] == "#" and len(names) > width:
-        del names[0]
-    if len(names) == width - 1 and _has_row_names([rows[k] for k in live if k > at]):
-        names.insert(0, "")
+    headers = [k for k in headers if k in live] or headers
+    at = headers[-1]
+    while at - 1 in headers and _belongs_below(rows[at], rows[at - 1], numeric):
+        at -= 1
+    names = _names(rows[at], width, [rows[k] for k in live if k > at])
+    if at + 1 in live and _is_units(rows[at + 1]):
+        units = [unit.strip("()[]-") for unit in rows[at + 1]] + [""] * len(names)
+        return [f"{n} ({u})" if u else n for n, u in zip(names, units, strict=False)], at + 2
     return names, at + 1
+
+
+def _belongs_below(row: Sequence[str], above: Sequence[str], numeric: Sequence[int]) -> bool:
+    """Whether a row of words is units or a spoilt first row of data, and so not the header."""
+    if _filled(above) < _filled(row):
+        return False
+    spoilt = any(_SPOILT.search(row[j]) for j in numeric if j < len(row))
+    is_title = len(above[0].split()) > 2 or above[0].endswith(":")
+    return _is_units(row) or spoilt or (_filled(above) == 1 and not is_title)
+
+
+def _is_units(row: Sequence[str]) -> bool:
+    return all(map(_UNIT.fullmatch, row))
+
+
+def _names(header: Sequence[str], width: int, rows: Rows) -> list[str]:
+    names = [header[0].lstrip("# ") or header[0], *header[1:]]
+    if names[0] == "#" and len(names) > width:
+        return names[1:]
+    return ["", *names] if len(names) == width - 1 and _has_row_names(rows) else names
 
 
 def _has_row_names(rows: Rows) -> bool:
     """R writes no heading over its row numbers."""
     labels = [row[0] for row in rows]
     counting = all(map(str.isdecimal, labels)) and len(set(labels)) == len(labels)
-    return counting and labels[0] == "1" and all(row[-1] for row in rows)
+    return counting and labels[0] == "1" and all(len(r) == len(rows[0]) and r[-1] for r in rows)
 
 
 def _is_header(row: Sequence[str], width: int) -> bool:
@@ -100,13 +123,13 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _is_comment(row: Sequence[str]) -> bool:
-    return bool(row) and bool(re.match(r"\s*#(?!N/A|DIV|VALUE|NUM|REF|NAME|\d)", row[0]))
+    return bool(row) and bool(re.match(r"\s*(```|#(?!N/A|DIV|VALUE|NUM|REF|NAME|\d))", row[0]))
 
 
 def data_rows(frame: pd.DataFrame, names: Sequence[str], path: Path) -> pd.DataFrame:
     """Drop empty rows, comments, repeats of the header, and a summary or note at the foot."""
     first = frame.iloc[:, 0].str.strip()
-    suspects = frame[(first == "") | (first == names[0]) | first.str.startswith("#")]
+    suspects = frame[(first == "") | (first == names[0]) | first.str.startswith(("#", "`"))]
     heading = [*names, *[""] * (frame.shape[1] - len(names))]
     skipped = [
         number
@@ -114,7 +137,7 @@ def data_rows(frame: pd.DataFrame, names: Sequence[str], path: Path) -> pd.DataF
         if not _filled(row) or _is_comment(row) or [cell.strip() for cell in row] == heading
     ]
     frame = frame.drop(skipped) if skipped else frame
-    footer = _footer(frame)
+    footer = _footer(frame.iloc[:, : len(names)])
     if footer:
         where = f"row {footer[0]}" if len(footer) == 1 else f"rows {footer[0]} to {footer[-1]}"
         warnings.warn(f"{path}: left out {where}, a summary or note below the data", stacklevel=2)
@@ -131,10 +154,10 @@ def _footer(frame: pd.DataFrame) -> list[Any]:
             start = k
         elif any(map(is_number, row)):
             break
-        elif number > tail[k - 1][0] + 1 or (len(row) > 1 and _is_note(row)):
+        elif number > tail[k - 1][0] + 1 or _is_note(row):
             start = k
     return [row[0] for row in tail[start:]]
 
 
 def _is_note(row: Sequence[str]) -> bool:
-    return _filled(row) == 1 and " " in row[0].strip()
+    return len(row) > 1 and _filled(row) == 1 and " " in row[0].strip()

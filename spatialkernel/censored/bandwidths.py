@@ -62,7 +62,7 @@ def reference_bandwidth(sample: Sample, kernel: Kernel) -> float:
     size = 1 / np.sum(shares**2 / sample.counts)
     logs = np.log(sample.values)
     cumulative = np.cumsum(shares)
-    low, middle, high = np.searchsorted(cumulative, np.array([0.25, 0.5, 0.75]) - 1e-12)
+    low, high = np.searchsorted(cumulative, np.array([0.25, 0.75]) - 1e-12)
     spread = np.sqrt(shares @ (logs - shares @ logs) ** 2) if logs.size > 1 else _spread_of(sample)
     spread = min(spread, (logs[high] - logs[low]) / 1.349 or spread)
     factor = 1.2 * size**-0.2
@@ -71,7 +71,12 @@ def reference_bandwidth(sample: Sample, kernel: Kernel) -> float:
     rough = _roughness_scale(nodes, size, spread, floor / factor)
     margin = 1 + 4 / np.sqrt(size)  # the roughness is noisy, so it rules only when clearly seen
     width = max(factor * min(spread, margin * rough), floor)
-    return width**2 * sample.values[middle] ** kernel.unit_power
+    return _as_h(width, sample, cumulative, kernel)
+
+
+def _as_h(width: float, sample: Sample, cumulative: Array, kernel: Kernel) -> float:
+    """The h at which the kernel has this width on the log scale, at the median."""
+    return width**2 * sample.values[np.searchsorted(cumulative, 0.5 - 1e-12)] ** kernel.unit_power
 
 
 def _spread_of(sample: Sample) -> float:
@@ -89,9 +94,9 @@ def _rounding_width(logs: Array, cumulative: Array) -> float:
     """Kernels narrower than this would show rounded values as a comb."""
     if logs.size < 2:
         return 0.0
-    typical = np.searchsorted(cumulative, np.linspace(0.1, 0.9, 17)).clip(1, logs.size - 2)
-    below, above = logs[typical] - logs[typical - 1], np.diff(logs[[typical, typical + 1]], axis=0)
-    return 0.7 * float(np.median(np.minimum(np.abs(below), above)))
+    typical = np.searchsorted(cumulative, np.linspace(0.1, 0.9, 17) - 1e-12)
+    gaps = np.diff(logs, prepend=-np.inf, append=np.inf)
+    return 0.7 * float(np.median(np.minimum(gaps[typical], gaps[typical + 1])))
 
 
 def _roughness_scale(nodes: Nodes, size: float, spread: float, least: float) -> float:
@@ -127,14 +132,17 @@ def _curvature(nodes: Nodes, width: float) -> float:
 def cross_validated(sample: Sample, kernel: Kernel, end: float) -> float:
     """The h that minimises the leave-one-out squared error of the density of the logarithms.
 
-    Tied values leave together, or the minimum would lie at zero.
+    On rounded values the minimum would lie at zero, so the search stops at the rounding.
     """
     if sample.values.size < 3:
         raise ValueError("bandwidth='cv' needs three distinct events; use 'bayes' or a number")
     shares = sample.weights / sample.mass
     ladder = 16 * reference_bandwidth(sample, kernel) * _CV_STEP ** np.arange(24)
+    cumulative = np.cumsum(shares)
+    floor = _rounding_width(np.log(sample.values), cumulative)
+    ladder = ladder[ladder >= _as_h(floor, sample, cumulative, kernel)]
     nodes = condensed(Nodes(sample.values, shares), kernel, ladder[-1], 4)
-    squares = condensed(Nodes(sample.values, shares**2), kernel, ladder[-1], 4)
+    squares = condensed(Nodes(sample.values, shares**2 / sample.counts), kernel, ladder[-1], 4)
     scores: list[float] = []
     for h in ladder:
         scores.append(_cv_score(kernel, nodes, squares, h, end))

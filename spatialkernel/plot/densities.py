@@ -32,7 +32,7 @@ def density(fit: xr.Dataset, *, log: bool | None = None) -> Figure:
     fit = fit.sortby("value")
     x, mass = fit["value"].values, fit.attrs.get("mass", 1.0)
     passed = (1 - fit["survival"].values) / mass
-    low, high, last = np.interp([0.05, 0.95, 0.995], passed, x)
+    low, high, last = np.interp([0.05, 0.95, 0.98], passed, x)
     log = bool(high > _LOG_AXIS_RATIO * low > 0) if log is None else log
     figure, panels = plt.subplots(3, sharex=True, figsize=(6.4, 7), layout="constrained")
     for panel, name in zip(panels, ("density", "survival", "hazard"), strict=True):
@@ -43,11 +43,13 @@ def density(fit: xr.Dataset, *, log: bool | None = None) -> Figure:
             limits = fit[f"{prefix}lower"], fit[f"{prefix}upper"]
             panel.fill_between(x, *limits, alpha=0.25, linewidth=0, label=band)
         # The extreme tails, where few values lie, do not set the scale.
-        bulk = fit[name].where((x >= low) & (x <= high)).max().item()
-        if log and name != "survival":
-            panel.set_yscale("log")
-        elif bulk > 0:
-            panel.set_ylim(0, 1.02 if name == "survival" else 1.7 * bulk)
+        bulk = fit[name].where((x >= low) & (x <= high) & (fit[name] > 0))
+        if name == "survival":
+            panel.set_ylim(0, 1.02)
+        elif bulk.count() and log:
+            panel.set(yscale="log", ylim=(bulk.min().item() / 10, bulk.max().item() * 10))
+        elif bulk.count():
+            panel.set_ylim(0, 1.7 * bulk.max().item())
         panel.set_ylabel(label(name, fit[name].attrs.get("units")))
     axis = fit["value"].attrs
     panels[-1].set_xlabel(label(axis.get("long_name", "value"), axis.get("units")))
