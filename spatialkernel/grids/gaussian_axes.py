@@ -37,6 +37,20 @@ class GridAxis:
     def spacing(self) -> float:
         return self.step or self.axis.spacing
 
+    @property
+    def extent(self) -> float:
+        return float(np.ptp(self.axis.positions)) + self.spacing
+
+    def ascending(self) -> "GridAxis":
+        """The axis once the data of a mirrored one have been reversed."""
+        positions = self.sign * self.axis.positions[:: self.sign]
+        return replace(self, axis=replace(self.axis, positions=positions), sign=1)
+
+    def cut(self, index: slice) -> "GridAxis":
+        positions = self.axis.positions[index]
+        period = self.period if len(positions) == self.size else None
+        return replace(self, axis=replace(self.axis, positions=positions), period=period)
+
 
 def grid_axes(data: xr.DataArray, dim: Dims, periodic: Periodic) -> list[GridAxis]:
     """The axes that `dim` names; by default all but bands, colours and labelled categories."""
@@ -81,6 +95,12 @@ def checked_covariance(covariance: ArrayLike, grid: Sequence[GridAxis]) -> Array
         if np.allclose(correlation, correlation.T) and np.linalg.eigvalsh(correlation)[0] > 1e-12:
             return (matrix + matrix.T) / 2
     raise ValueError(f"{shown} must be finite, symmetric and positive definite")
+
+
+def named_widths(axes: Sequence[Axis], widths: Array) -> dict[str, float]:
+    """Widths as attributes: one for each axis, and `bandwidth` if they are all the same."""
+    named = {f"bandwidth_{axis.dim}": float(w) for axis, w in zip(axes, widths, strict=True)}
+    return named | {"bandwidth": float(widths[0])} if len(set(widths)) == 1 else named
 
 
 def _holds_layers(data: xr.DataArray, dim: Hashable) -> bool:

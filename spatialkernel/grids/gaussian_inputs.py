@@ -1,5 +1,6 @@
 """A labelled array and its barrier, checked and laid out for `smooth_array`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,7 @@ def prepare(data: xr.DataArray, dim: Dims, periodic: Periodic, barrier: Any) -> 
     axes = [along.axis for along in grid.values()]
     values = sorted_values(data, data.dims, axes)
     if barrier is not None:
-        barrier = _aligned(barrier, data, [data.dims[k] for k in sorted(grid)])
+        barrier = aligned(barrier, data, axes, "barrier")
         barrier = barrier.isel({axis.dim: axis.order for axis in axes}, missing_dims="ignore")
         barrier = barrier.set_dims(data.dims).data
         if barrier.dtype != bool:
@@ -41,27 +42,30 @@ def prepare(data: xr.DataArray, dim: Dims, periodic: Periodic, barrier: Any) -> 
     return Image(values, barrier, grid)
 
 
-def _aligned(barrier: Any, data: xr.DataArray, smoothed: list[Any]) -> xr.Variable:
-    if not isinstance(barrier, xr.DataArray):
-        dims = data.dims if np.ndim(barrier) == data.ndim else smoothed
-        if np.ndim(barrier) != len(dims):
-            raise ValueError(f"barrier has shape {np.shape(barrier)}; give a mask along {dims}")
-        barrier = xr.DataArray(barrier, dims=dims)
-    if barrier.dtype.kind not in "biuf":
-        raise TypeError(f"barrier has type {barrier.dtype}; give a mask, true where blocked")
-    for dim, size in barrier.sizes.items():
+def aligned(other: Any, data: xr.DataArray, axes: Sequence[Axis], argument: str) -> xr.Variable:
+    """An array on the data's grid. Without labels it has all dimensions, or the smoothed ones."""
+    if not isinstance(other, xr.DataArray):
+        smoothed = [dim for dim in data.dims if dim in {axis.dim for axis in axes}]
+        dims = data.dims if np.ndim(other) == data.ndim else smoothed
+        if np.ndim(other) != len(dims):
+            raise ValueError(f"{argument} has shape {np.shape(other)}; give an array along {dims}")
+        other = xr.DataArray(other, dims=dims)
+    if other.dtype.kind not in "biuf":
+        raise TypeError(f"{argument} has type {other.dtype}; give numbers or booleans")
+    other = other.squeeze([d for d, n in other.sizes.items() if n == 1 != data.sizes.get(d)])
+    for dim, size in other.sizes.items():
         if size != data.sizes.get(dim):
             raise ValueError(
-                f"barrier has sizes {dict(barrier.sizes)} but the data have {dict(data.sizes)}; "
-                "give a mask on the data's grid"
+                f"{argument} has sizes {dict(other.sizes)} but the data have {dict(data.sizes)}; "
+                "give an array on the data's grid"
             )
-        if dim in barrier.indexes and dim in data.indexes:
-            barrier = barrier.isel({dim: _matching_cells(barrier[dim], data[dim])})
-    return barrier.variable
+        if dim in other.indexes and dim in data.indexes:
+            other = other.isel({dim: _matching_cells(other[dim], data[dim], argument)})
+    return other.variable
 
 
-def _matching_cells(theirs: xr.DataArray, ours: xr.DataArray) -> Any:
-    """The index that puts the barrier's coordinate in the data's order."""
+def _matching_cells(theirs: xr.DataArray, ours: xr.DataArray, argument: str) -> Any:
+    """The index that puts another array's coordinate in the data's order."""
     have, want = theirs.values, ours.values
     if np.array_equal(have, want):
         return slice(None)
@@ -72,7 +76,7 @@ def _matching_cells(theirs: xr.DataArray, ours: xr.DataArray) -> Any:
         matches = np.array_equal(have[index], want)
     if not matches:
         raise ValueError(
-            f"barrier has other {ours.name!r} coordinates than the data; put it on their grid, "
+            f"{argument} has other {ours.name!r} coordinates than the data; put it on their grid, "
             "with reindex_like or rio.reproject_match"
         )
     return index

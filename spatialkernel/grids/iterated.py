@@ -1,7 +1,7 @@
 """Gaussian smoothing of images and cubes, in physical units."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from .._labels.axes import Axis, Dims, Widths, listed, resolve_dim
+from .._labels.axes import Dims, Widths, listed, resolve_dim
 from .._labels.metadata import describe, labelled
-from .gaussian_axes import Periodic, checked_covariance, diagonal_covariance
+from .gaussian_axes import Periodic, checked_covariance, diagonal_covariance, named_widths
 from .gaussian_inputs import Image, prepare
 from .gaussian_jobs import smooth_array
 
@@ -120,7 +120,7 @@ def iterated_smooth(
     if "iteration" in data.dims:
         raise ValueError("stack adds the dimension 'iteration', which the data have; rename theirs")
     stacked = xr.concat(map(after, kept), "iteration", coords="minimal", compat="override")
-    widths = _named_widths(image.axes, step)
+    widths = named_widths(image.axes, np.sqrt(np.diag(step)))
     return stacked.assign_coords(
         {name: ("iteration", width * np.sqrt(kept)) for name, width in widths.items()}
         | {"iteration": ("iteration", np.array(kept))}
@@ -157,7 +157,7 @@ def _step_covariance(
     if isinstance(size, str) and size == "cv":
         from .width_choice import cross_validated_widths
 
-        return np.diag(cross_validated_widths(image) ** 2) / steps
+        return np.diag(cross_validated_widths(data, image) ** 2) / steps
     return diagonal_covariance(data, grid, size, argument)
 
 
@@ -167,19 +167,13 @@ def _attributes(
     attrs = {name: data.attrs[name] for name in ("units", "standard_name") if name in data.attrs}
     bands = data.attrs.get("long_name")  # rioxarray keeps a raster's band names here
     attrs["long_name"] = bands if isinstance(bands, tuple) else f"smoothed {describe(data)}"
-    attrs |= _named_widths(image.axes, covariance)
+    attrs |= named_widths(image.axes, np.sqrt(np.diag(covariance)))
     if np.count_nonzero(covariance) > len(covariance):
         attrs["covariance"] = covariance.ravel().tolist()
     if image.barrier is not None:
         attrs["barrier"] = 1
     attrs["periodic"] = " ".join(str(a.axis.dim) for a in image.grid.values() if a.period)
     return attrs
-
-
-def _named_widths(axes: Sequence[Axis], covariance: NDArray[np.float64]) -> dict[str, float]:
-    widths = np.sqrt(np.diag(covariance)).tolist()
-    named = {f"bandwidth_{axis.dim}": width for axis, width in zip(axes, widths, strict=True)}
-    return named | {"bandwidth": widths[0]} if len(set(widths)) == 1 else named
 
 
 def _over_variables(

@@ -1,0 +1,46 @@
+"""Images with known truth, and kinds of noise, for judging the choice of width."""
+
+import numpy as np
+import xarray as xr
+from scipy import ndimage, signal
+from skimage import data, transform
+
+import spatialkernel as sk
+
+
+def _blobs(y, x, rng):
+    shapes = rng.uniform([0, 0, 0.04, -1], [1, 1, 0.13, 1], (12, 4))
+    return sum(h * np.exp(-((y - b) ** 2 + (x - a) ** 2) / (2 * w**2)) for a, b, w, h in shapes)
+
+
+SCENES = {
+    "waves": lambda y, x, rng: np.sin(17 * x + 5 * y) + np.cos(11 * y),
+    "blobs": _blobs,
+    "shapes": lambda y, x, rng: (np.hypot(y - 0.4, x - 0.6) < 0.2) + 0.7 * (x + y < 0.6) + y,
+    "photograph": lambda y, x, rng: transform.resize(data.astronaut()[..., 1], y.shape),
+}
+NOISES = {
+    "white": lambda white: white,
+    "uneven white": lambda white: white * np.linspace(0.2, 1.2, len(white)) ** 2,
+    "blurred by 1": lambda white: ndimage.gaussian_filter(white, 1),
+    "blurred by 2": lambda white: ndimage.gaussian_filter(white, 2),
+    "autoregressive along x": lambda white: signal.lfilter([1], [1, -0.75], white),
+    "white and blurred": lambda white: white[::-1] + 7 * ndimage.gaussian_filter(white, 1.5),
+}
+
+
+def noisy_scene(scene, noise, level, side, seed):
+    """A noisy image and its truth; `level` is the ratio of their standard deviations."""
+    rng = np.random.default_rng(seed)
+    truth = SCENES[scene](*np.mgrid[:side, :side] / side, rng)
+    errors = NOISES[noise](rng.standard_normal(truth.shape))
+    noisy = truth + level * truth.std() * errors / errors.std()
+    return xr.DataArray(noisy, dims=("y", "x")), xr.DataArray(truth, dims=("y", "x"))
+
+
+def excess_error(*scene, seed, gaps=0.0):
+    """The squared error with "cv" over the least that any width gives."""
+    noisy, truth = noisy_scene(*scene, seed)
+    noisy = noisy.where(np.random.default_rng(seed + 1).random(noisy.shape) >= gaps)
+    least = sk.smoothing_criterion(noisy, reference=truth).min()
+    return float(((sk.iterated_smooth(noisy, "cv") - truth) ** 2).sum() / least)
