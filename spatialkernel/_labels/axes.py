@@ -26,6 +26,7 @@ class Axis:
     order: slice | NDArray[np.intp]  # the index that sorts the dimension
     units: str
     is_time: bool
+    origin: float = 0.0  # for dates, the seconds from 1970 to position 0
 
     @cached_property
     def spacing(self) -> float:
@@ -106,7 +107,8 @@ def _axis(data: xr.DataArray, dim: Hashable) -> Axis:
     if coordinate is None:
         return Axis(dim, dim, np.arange(data.sizes[dim], dtype=float), slice(None), "", False)
     is_time = _is_time(coordinate)
-    positions = _as_seconds(coordinate.values) if is_time else coordinate.values.astype(float)
+    values = coordinate.values
+    positions, origin = _as_seconds(values) if is_time else (values.astype(float), 0.0)
     if not np.isfinite(positions).all():
         raise ValueError(
             f"coordinate {coordinate.name!r} has {np.sum(~np.isfinite(positions))} missing "
@@ -117,7 +119,7 @@ def _axis(data: xr.DataArray, dim: Hashable) -> Axis:
     if (steps < 0).any():
         order = slice(None, None, -1) if (steps < 0).all() else positions.argsort(kind="stable")
     units = "s" if is_time else str(coordinate.attrs.get("units", ""))
-    return Axis(dim, coordinate.name, positions[order], order, units, is_time)
+    return Axis(dim, coordinate.name, positions[order], order, units, is_time, origin)
 
 
 def _coordinate(data: xr.DataArray, dim: Hashable) -> xr.DataArray | None:
@@ -163,11 +165,14 @@ def _is_time(coordinate: xr.DataArray) -> bool:
     return coordinate.dtype.kind in "mM"
 
 
-def _as_seconds(times: NDArray[Any]) -> NDArray[np.float64]:
-    """Seconds from the first day's midnight, which keeps nanoseconds exact for months."""
+def _as_seconds(times: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
+    """Seconds from the first day's midnight, which keeps them exact, and that midnight's own."""
     if times.dtype.kind == "O":
         midnight = min(times).replace(hour=0, minute=0, second=0, microsecond=0)
-        return np.array([(time - midnight).total_seconds() for time in times])
-    if times.dtype.kind == "M" and times.size:
-        times = times - np.nanmin(times).astype("datetime64[D]")
-    return times / np.timedelta64(1, "s")
+        origin = (midnight - midnight.replace(year=1970, month=1, day=1)).total_seconds()
+        return np.array([(time - midnight).total_seconds() for time in times]), origin
+    second = np.timedelta64(1, "s")
+    if times.dtype.kind == "m":
+        return times / second, 0.0
+    midnight = np.fmin.reduce(times, initial=np.datetime64("NaT")).astype("datetime64[D]")
+    return (times - midnight) / second, (midnight - np.datetime64("1970-01-01")) / second

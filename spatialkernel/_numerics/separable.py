@@ -1,5 +1,6 @@
 """Separable filters: one banded matrix for each axis, on even or uneven coordinates."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,14 +25,12 @@ class Band:
         return Band(self.starts, self.counts, weights)
 
     def rows(self, index: Array | slice) -> "Band":
-        return Band(self.starts[index], self.counts[index], self.weights[index])
+        weights = self.weights[index] if isinstance(index, slice) else self.weights.take(index, 0)
+        return Band(self.starts[index], self.counts[index], weights)
 
     def support(self) -> NDArray[np.int64]:
         """The sorted inputs that any output reads."""
-        stops = self.starts + self.counts
-        size = int(stops.max(initial=0)) + 1
-        opened = np.bincount(self.starts, minlength=size) - np.bincount(stops, minlength=size)
-        return np.flatnonzero(np.cumsum(opened))
+        return np.flatnonzero(_covered(self.starts.copy(), self.starts + self.counts))
 
     def within(self, inputs: Array) -> "Band":
         """The same matrix for an array holding only `inputs`, a sorted superset of the support."""
@@ -48,21 +47,45 @@ def neighbours(positions: Array, targets: Array, reach: float) -> tuple[Band, Ar
     return Band(starts, counts, inside.astype(float)), offsets * inside
 
 
-def apply_band(band: Band, values: Array, axis: int = 0) -> Array:
-    """Multiply float `values` by `band` along `axis`. The last axis costs two transpositions."""
+def gaussian_average(positions: Array, targets: Array, width: float, reach: float) -> Band:
+    """Gaussian weights that sum to one at each target."""
+    band, offsets = neighbours(positions, targets, reach)
+    weights = band.weights * np.exp(-0.5 * (offsets / width) ** 2)
+    return band.reweighted(weights / weights.sum(axis=1, keepdims=True).clip(1e-300))
+
+
+def interpolation(nodes: Array, targets: Array, taps: int, breaks: Array | None = None) -> Band:
+    """Lagrange interpolation through `taps` of the distinct, sorted `nodes`; constant outside.
+
+    A stencil never crosses a break, the index of a node that begins a new stretch.
+    """
+    targets = targets.clip(nodes[0], nodes[-1])
+    left = np.searchsorted(nodes, targets, side="right") - 1
+    edges = np.concatenate([[0], [] if breaks is None else breaks, [len(nodes)]]).astype(np.int64)
+    stretch = np.searchsorted(edges, left, side="right")
+    counts = np.minimum(taps, edges[stretch] - edges[stretch - 1])
+    starts = np.clip(left - (taps - 1) // 2, edges[stretch - 1], edges[stretch] - counts)
+    weights = np.zeros((len(targets), taps))
+    _lagrange(_read_only(nodes), targets, starts, counts, weights)
+    return Band(starts, counts, weights)
+
+
+def apply_band(band: Band, values: Array, axis: int = 0, out: Array | None = None) -> Array:
+    """Multiply float `values` by `band` along `axis`, into the contiguous `out` if given."""
     shape = values.shape
-    before, after = int(np.prod(shape[:axis])), int(np.prod(shape[axis + 1 :]))
-    if after == 1 and before > 1:
-        return roll_axes(apply_band(band, roll_axes(values, axis)))
-    out = np.empty((before, len(band.starts), after), values.dtype)
-    _multiply(
+    before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    if out is None:
+        out = np.empty((*shape[:axis], len(band.starts), *shape[axis + 1 :]), values.dtype)
+    if after == 1 and before > 4 and band.weights.shape[1] > 2:  # vectorise across the rows
+        return roll_axes(apply_band(band, roll_axes(values, axis)), out=out)
+    (_multiply if after > 1 else _multiply_last)(
         np.ascontiguousarray(band.starts),
         np.ascontiguousarray(band.counts),
         np.ascontiguousarray(band.weights, values.dtype),
         _read_only(values).reshape(before, shape[axis], after),
-        out,
+        out.reshape(before, len(band.starts), after),
     )
-    return out.reshape(*shape[:axis], len(band.starts), *shape[axis + 1 :])
+    return out
 
 
 def apply_bands(bands: Sequence[Band], values: Array) -> Array:
@@ -72,12 +95,14 @@ def apply_bands(bands: Sequence[Band], values: Array) -> Array:
     return values
 
 
-def roll_axes(values: Array, count: int = 1) -> Array:
+def roll_axes(values: Array, count: int = 1, out: Array | None = None) -> Array:
     """A contiguous copy with the first `count` axes moved to the end."""
     first, rest = values.shape[:count], values.shape[count:]
-    out = np.empty((int(np.prod(rest)), int(np.prod(first))), values.dtype)
-    _transpose(_read_only(values).reshape(out.shape[::-1]), out)
-    return out.reshape(rest + first)
+    if out is None:
+        out = np.empty(rest + first, values.dtype)
+    rows, columns = math.prod(first), math.prod(rest)
+    _transpose(_read_only(values).reshape(rows, columns), out.reshape(columns, rows))
+    return out
 
 
 def _read_only(values: Array) -> Array:
@@ -105,6 +130,46 @@ def _multiply(starts: Array, counts: Array, weights: Array, values: Array, out: 
                 w0, v0 = w[k], values[b, start + k]
                 for j in range(row.size):
                     row[j] += w0 * v0[j]
+
+
+@jit
+def _multiply_last(starts: Array, counts: Array, weights: Array, values: Array, out: Array) -> None:
+    for b in range(out.shape[0]):
+        row = values[b, :, 0]
+        for i in range(out.shape[1]):
+            start, count = np.uint64(starts[i]), counts[i]
+            if count == 2:
+                total = weights[i, 0] * row[start] + weights[i, 1] * row[start + np.uint64(1)]
+            else:
+                total = out.dtype.type(0)
+                for k in range(count):
+                    total += weights[i, k] * row[start + np.uint64(k)]
+            out[b, i, 0] = total
+
+
+@jit
+def _covered(starts: Array, stops: Array) -> Array:
+    size = 0
+    for stop in stops:
+        size = max(size, stop)
+    depth = np.zeros(size + 1, np.int64)
+    for i in range(starts.size):
+        depth[min(starts[i], size)] += 1
+        depth[stops[i]] -= 1
+    for i in range(size):
+        depth[i + 1] += depth[i]
+    return depth
+
+
+@jit
+def _lagrange(nodes: Array, targets: Array, starts: Array, counts: Array, weights: Array) -> None:
+    for i in range(targets.size):
+        for j in range(counts[i]):
+            weights[i, j] = 1
+            for k in range(counts[i]):
+                if k != j:
+                    other = nodes[starts[i] + k]
+                    weights[i, j] *= (targets[i] - other) / (nodes[starts[i] + j] - other)
 
 
 @jit

@@ -1,0 +1,164 @@
+"""The widths tried along one axis, the nodes at which each is evaluated, and its kernels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..separable import Array, Band, interpolation, neighbours
+
+# Kernels reach at least this many cells, where a faint tail keeps slopes defined beside gaps.
+# The odd hundredths keep a cut-off from falling on a cell, where rounding would decide.
+MIN_REACH = 4.03
+
+
+class Precision(NamedTuple):
+    """How closely the Gaussian fit is followed."""
+
+    reach: float  # in widths
+    nodes_a_width: float
+    tail: float
+    pivot: float  # a term is undetermined when less than this share of it is new
+
+
+FAST = Precision(4.03, 1, 1e-6, 1e-5)
+FINE = Precision(6.03, 8, 1e-12, 1e-10)
+EXACT = FINE._replace(nodes_a_width=np.inf)
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Descending widths along one axis. Nodes and blocks are laid out from `anchor`."""
+
+    widths: tuple[float, ...]
+    spacing: float
+    anchor: float = 0.0
+    precision: Precision = FAST
+    smoothed: bool = True
+
+    def reach(self, width: float) -> float:
+        return max(self.precision.reach * width, MIN_REACH * self.spacing) * self.smoothed
+
+    def step(self, width: float) -> float:
+        """The distance between nodes, or 0 where every cell is one."""
+        step = width / self.precision.nodes_a_width
+        return step if step > 1.9 * self.spacing else 0.0
+
+    def blocks(self, positions: Array, step: float) -> Array:
+        """The number of each cell's block; blocks lie symmetrically about the anchor."""
+        offsets = positions - self.anchor
+        return np.sign(offsets) * np.floor((np.abs(offsets) + 0.37 * self.spacing) / step + 0.5)
+
+    def width_at(self, levels: Array) -> Array:
+        """The width at fractional levels: rungs are evenly spaced in the logarithm."""
+        return self.widths[0] * np.exp(levels * self._log_ratio)
+
+    def level_of(self, widths: Array) -> Array:
+        levels = np.log(widths / self.widths[0]) / (self._log_ratio or 1)
+        return np.nan_to_num(levels).clip(0, len(self.widths) - 1)
+
+    @property
+    def _log_ratio(self) -> float:
+        return float(np.log(self.widths[1] / self.widths[0])) if len(self.widths) > 1 else 0.0
+
+
+BATCH = Ladder((1.0,), 1.0, smoothed=False)
+
+
+class Kernel(NamedTuple):
+    """Weights w**gaussian · q**curvature · u**power at offset u, for a Gaussian w.
+
+    q is u² less its weighted straight-line fit.
+    """
+
+    power: int = 0
+    gaussian: int = 1
+    curvature: int = 0
+
+
+class Stencil:
+    """The kernels of one width at some of an axis's cells."""
+
+    def __init__(self, rung: "Rung", nodes: Array | slice) -> None:
+        self.rung, self.cells = rung, rung.cells[nodes]
+        ladder, width, dtype = rung.ladder, rung.width, rung.dtype
+        self.targets = rung.positions[self.cells]
+        self._band, offsets = neighbours(rung.positions, self.targets, ladder.reach(width))
+        self._offsets = (offsets / rung.unit).astype(dtype)
+        squares = -0.5 * self._offsets**2
+        weights = np.exp(np.maximum(squares * (rung.unit / width) ** 2, -60))
+        if width < ladder.spacing:
+            weights += ladder.precision.tail * np.exp(squares)
+        self._weights = weights * self._band.weights.astype(dtype)
+        self._bands: dict[Kernel, Band] = {}
+
+    def band(self, kernel: Kernel) -> Band:
+        if kernel not in self._bands:
+            if kernel.power:
+                weights = self.band(kernel._replace(power=kernel.power - 1)).weights * self._offsets
+            elif kernel.gaussian == 2:
+                weights = self.band(Kernel(0, 1, kernel.curvature // 2)).weights ** 2
+            else:
+                weights = self._weights * self._curvature() if kernel.curvature else self._weights
+            self._bands[kernel] = self._band.reweighted(weights)
+        return self._bands[kernel]
+
+    def total(self, kernel: Kernel) -> Array:
+        return np.einsum("ij->i", self.band(kernel).weights)
+
+    def _curvature(self) -> Array:
+        """Zero where fewer than three distinct positions leave nothing to test."""
+        total = self.total(Kernel())[:, None]
+
+        def mean(values: Array) -> Array:
+            return np.einsum("ij,ij->i", self._weights, values)[:, None] / total
+
+        centred = self._offsets - mean(self._offsets)
+        squares = centred**2
+        spread = mean(squares)
+        curve = squares - spread - centred * (mean(squares * centred) / spread.clip(1e-30))
+        return curve * (mean(curve**2) > 1e-9 * mean(squares**2))
+
+
+class Rung:
+    """One width along one axis of a window.
+
+    A fit is smooth at the scale of its width, so wide ones are evaluated at nodes only: a cell in
+    each block, and the cells that end a stretch without gaps. Windows that overlap share nodes.
+    """
+
+    def __init__(self, ladder: Ladder, level: int, positions: Array, dtype: DTypeLike) -> None:
+        self.ladder, self.positions, self.dtype = ladder, positions, np.dtype(dtype)
+        self.width = ladder.widths[level]
+        self.unit = max(self.width, ladder.spacing)
+        self.step = ladder.step(self.width)
+        self.cells = self._nodes() if self.step else np.arange(len(positions))
+
+    @cached_property
+    def stencil(self) -> Stencil:
+        return Stencil(self, slice(None))
+
+    def to_cells(self, cells: Array, taps: int) -> Band:
+        """Interpolation from the nodes."""
+        if not self.step:
+            return Band(cells, np.ones_like(cells), np.ones((len(cells), 1)))
+        nodes = self.positions[self.cells]
+        breaks = np.searchsorted(nodes, self.positions[self._gaps + 1])
+        return interpolation(nodes, self.positions[cells], taps, breaks)
+
+    @cached_property
+    def _gaps(self) -> Array:
+        return np.flatnonzero(np.diff(self.positions) > 0.77 * self.step)
+
+    def _nodes(self) -> Array:
+        x = self.positions
+        ends = np.unique(np.concatenate([[0, len(x) - 1], self._gaps, self._gaps + 1]))
+        blocks = self.ladder.blocks(x, self.step)
+        changes = np.flatnonzero(np.diff(blocks))
+        inner = changes + (blocks[changes + 1] > 0)
+        following = np.searchsorted(ends, inner).clip(1, len(ends) - 1)
+        room = np.minimum(x[inner] - x[ends[following - 1]], x[ends[following]] - x[inner])
+        cells = np.union1d(ends, inner[room > 0.43 * self.step])
+        return cells[np.diff(x[cells], prepend=-np.inf) > 0]

@@ -1,0 +1,96 @@
+"""Kernel-weighted sums of a window's data at a grid of nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ..separable import Array, Band, apply_band, roll_axes
+from .correlation import Correlation
+from .ladder import Kernel, Ladder, Rung, Stencil
+
+Powers = tuple[int, ...]
+
+
+@dataclass
+class Sample:
+    """A window's data. A missing cell has zero `weights`, `values` and `variance`."""
+
+    ladders: Sequence[Ladder]
+    positions: Sequence[Array]
+    core: tuple[slice, ...]
+    values: Array  # times the weights
+    weights: Array | None  # None when all are one
+    variance: Array  # of the values
+    correlation: Correlation | None = None
+    counts: bool = False  # the variance is Poisson's
+
+    def __post_init__(self) -> None:
+        self.axes = [axis for axis, ladder in enumerate(self.ladders) if ladder.smoothed]
+        self.rungs = [
+            [Rung(ladder, level, x, self.values.dtype) for level in range(len(ladder.widths))]
+            for ladder, x in zip(self.ladders, self.positions, strict=True)
+        ]
+
+    def power(self, *axes: int) -> Powers:
+        """The exponents of the monomial with one factor for each of `axes`."""
+        return tuple(axes.count(axis) for axis in range(len(self.ladders)))
+
+
+class LeadSums:
+    """Sums along the lead axis at one width, which all widths of the other axes share."""
+
+    def __init__(self, sample: Sample, level: int, nodes: Array) -> None:
+        self.sample, self.stencil = sample, Stencil(sample.rungs[-1][level], nodes)
+        self._sums: dict[tuple[str, Kernel], Array] = {}
+
+    def of(self, field: str, kernel: Kernel) -> Array:
+        if (field, kernel) not in self._sums:
+            source = np.moveaxis(getattr(self.sample, field), -1, 0)
+            self._sums[field, kernel] = roll_axes(apply_band(self.stencil.band(kernel), source))
+        return self._sums[field, kernel]
+
+
+class NodeGrid:
+    """Sums at the lead's nodes, crossed with chosen `nodes` of the other axes at `levels`."""
+
+    def __init__(self, lead: LeadSums, levels: Sequence[int], nodes: Sequence[Array]) -> None:
+        self.lead, self.sample, self.nodes = lead, lead.sample, [*nodes, slice(None)]
+        others = zip(self.sample.rungs, levels, strict=False)
+        self.stencils = [rungs[level].stencil for rungs, level in others] + [lead.stencil]
+        self.cells = [s.cells[n] for s, n in zip(self.stencils, self.nodes, strict=True)]
+        self.shape = tuple(map(len, self.cells))
+
+    def moments(self, field: str, powers: Sequence[Powers], gaussian: int = 1) -> Array:
+        """Σ w**gaussian · monomial · field, for each monomial."""
+        return self.sums(field, [[Kernel(p, gaussian) for p in power] for power in powers])
+
+    def sums(self, field: str, kernels: Sequence[Sequence[Kernel]]) -> Array:
+        """A stack of sums, each under the product of one kernel for each axis."""
+        out = np.empty((len(kernels), *self.shape), self.sample.values.dtype)
+        for product, total in zip(kernels, out, strict=True):
+            parts = list(zip(self.stencils, product, self.nodes, strict=True))
+            if getattr(self.sample, field) is None:
+                *factors, last = (stencil.total(kernel)[nodes] for stencil, kernel, nodes in parts)
+                np.multiply.outer(reduce(np.multiply.outer, factors, 1), last, out=total)
+            else:
+                bands = [stencil.band(kernel).rows(nodes) for stencil, kernel, nodes in parts[:-1]]
+                _apply(bands, self.lead.of(field, product[-1]), total)
+        return out
+
+    def correlate(self, variance: Array, degree: int, derivative: Powers) -> None:
+        """Scale the variance that independent noise gives a derivative to that of the sample's."""
+        if self.sample.correlation is not None:
+            variance *= self.sample.correlation.inflation(
+                [stencil.rung for stencil in self.stencils], self.cells, degree, derivative
+            )
+
+
+def _apply(bands: Sequence[Band], values: Array, out: Array) -> None:
+    """The axis that shrinks most goes first."""
+    axes = sorted(range(len(bands)), key=lambda axis: out.shape[axis] / values.shape[axis])
+    if not axes:
+        out[...] = values
+    for axis in axes:
+        values = apply_band(bands[axis], values, axis, out if axis == axes[-1] else None)

@@ -1,0 +1,103 @@
+"""Simulated LIDAR curtains."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from scipy import ndimage
+
+Array = NDArray[Any]
+
+
+def curtain(
+    profiles: int = 2000,
+    gates: int = 300,
+    *,
+    noise: float = 1.0,
+    correlation: float = 0.0,
+    seed: int = 0,
+) -> xr.Dataset:
+    """A ceilometer scene: a mixed layer capped by cumulus, sinking dust and streaky cirrus.
+
+    Parameters
+    ----------
+    profiles, gates
+        The size. Profiles are 15 s apart, and the gates span 9 km.
+    noise
+        Scales the noise, which grows with range and triples in daylight.
+    correlation
+        The width, in gates, of a Gaussian filter that correlates the noise along range.
+    seed
+        Picks the scene and its noise.
+
+    Returns
+    -------
+    Dataset
+        `signal`, its `truth` and the noise's `sd`, on (time, range).
+
+    Examples
+    --------
+    >>> import spatialkernel as sk
+    >>> dict(sk.datasets.curtain(100, 50).sizes)
+    {'time': 100, 'range': 50}
+    """
+    rng = np.random.default_rng(seed)
+    step = np.arange(profiles)[:, None]
+    km = np.linspace(9 / gates, 9, gates)
+    truth = 0.25 * np.exp(-km / 8) + _mixed_layer(rng, step, km) + _dust(rng, step, km)
+    truth += _cirrus(rng, step, km)
+    daylight = np.sin(np.pi * step / 2400 - 0.6).clip(0) ** 2
+    sd = noise * (0.08 + 0.2 * (km / 9) ** 2) * (1 + 2 * daylight)
+    errors = _texture(rng, truth.shape, (0, correlation))
+    fields = {"signal": truth + sd * errors, "truth": truth, "sd": sd}
+    attrs = {"units": "m-1 sr-1", "long_name": "attenuated backscatter"}
+    return xr.Dataset(
+        {k: (("time", "range"), (v * 1e-6).astype("float32"), attrs) for k, v in fields.items()},
+        _coordinates(profiles, 15, 1000 * km),
+    )
+
+
+def _coordinates(profiles: int, seconds: int, metres: Array) -> dict[str, Any]:
+    start = np.datetime64("2025-07-01T03:00", "ns")
+    return {
+        "time": start + np.arange(profiles) * np.timedelta64(seconds, "s"),
+        "range": ("range", metres, {"units": "m"}),
+    }
+
+
+def _texture(rng: np.random.Generator, shape: tuple[int, ...], widths: Any) -> Array:
+    """Gaussian noise of unit variance, correlated over `widths` cells."""
+    field = rng.normal(size=shape)
+    for axis, width in enumerate(widths):
+        if width:
+            kernel = np.exp(-0.5 * (np.arange(-int(4 * width), int(4 * width) + 1) / width) ** 2)
+            field = ndimage.correlate1d(field, kernel / np.linalg.norm(kernel), axis, mode="wrap")
+    return field
+
+
+def _mixed_layer(rng: np.random.Generator, step: Array, km: Array) -> Array:
+    thermals = _texture(rng, step.shape, [12])
+    top = 1.5 - 0.6 * np.cos(step / 700) + 0.07 * thermals
+    layer = 0.55 * (1 + np.tanh((top - km) / 0.07))
+    cumulus = 4 * (thermals - 1.6).clip(0, 1) * np.exp(-0.5 * ((km - top - 0.1) / 0.06) ** 2)
+    return layer + cumulus
+
+
+def _dust(rng: np.random.Generator, step: Array, km: Array) -> Array:
+    """Two layers that sink, fade out, and start again higher up."""
+    total = np.zeros((step.size, km.size))
+    for start, drop, depth, period in (5.8, 2.6, 0.08, 1300), (4.6, 1.2, 0.25, 2100):
+        age = (step / period + rng.random()) % 1
+        total += 0.6 * np.sin(np.pi * age) * np.exp(-0.5 * ((km - start + drop * age) / depth) ** 2)
+    return total
+
+
+def _cirrus(rng: np.random.Generator, step: Array, km: Array) -> Array:
+    """Lognormal texture, sheared into fall streaks."""
+    shape, gate = (step.size, km.size), km[0]
+    texture = 0.5 * _texture(rng, shape, (25, 0.2 / gate))
+    texture += 0.25 * _texture(rng, shape, (6, 0.07 / gate))
+    sheared = np.take_along_axis(texture, (step + (30 * km).astype(int)) % step.size, axis=0)
+    cover = (0.7 + 0.6 * _texture(rng, step.shape, [150])).clip(0, 1)
+    return 0.9 * cover * np.exp(sheared - ((km - 7.4) / 0.6) ** 4)

@@ -1,0 +1,137 @@
+"""Local polynomial regression with given bandwidths."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._labels.axes import Dims, Widths, listed, widths_along
+from .._numerics.regression.ladder import FINE, Ladder
+from . import regression_setup as setup
+from .adaptive import PRECISIONS
+from .regression_job import Regression
+
+_MAP = "bandwidth_"
+
+
+def local_polynomial(
+    data: xr.DataArray | xr.Dataset,
+    bandwidth: Widths | xr.Dataset,
+    dim: Dims = None,
+    *,
+    degree: int = 1,
+    slope: Dims = None,
+    noise: setup.Noise = None,
+    level: float = 0.95,
+    fill_gaps: bool = False,
+    noise_dim: Hashable | None = None,
+    correlation: setup.Correlations = None,
+) -> xr.Dataset:
+    """Fit a polynomial at each cell, by least squares under a Gaussian kernel.
+
+    Parameters
+    ----------
+    data
+        Values on a grid, in memory or lazy.
+    bandwidth
+        The Gaussian's standard deviation in coordinate units: one for all dimensions, or a
+        mapping by dimension. Or an earlier fit on the same grid, whose bandwidth maps are reused
+        so that the two results have the same resolution.
+    dim
+        One to three dimensions to smooth along. Default: those that `bandwidth` names, or all.
+    degree
+        The polynomial's total degree: 0, 1 or 2. Slopes need at least 1.
+    slope, noise, fill_gaps, noise_dim, correlation
+        As in `rodeo`.
+    level
+        The coverage of the pointwise intervals. They hold the truth *as smoothed by the kernel*.
+
+    Returns
+    -------
+    Dataset
+        The variables of `rodeo`.
+
+    Examples
+    --------
+    >>> import spatialkernel as sk
+    >>> signal = sk.datasets.curtain(200, 100).signal
+    >>> fit = signal.kernel.local_polynomial({"time": "2min", "range": 150}, slope="range")
+    >>> fit.slope_range.units
+    'm-1 sr-1 m-1'
+    """
+    if degree not in (0, 1, 2):
+        raise ValueError(f"degree={degree!r} must be 0, 1 or 2")
+    if degree == 0 and listed(slope):
+        raise ValueError(f"slope={slope!r} needs degree=1 or 2, not 0")
+
+    def fit(array: xr.DataArray) -> xr.Dataset:
+        widths = _maps(bandwidth, array.name) if isinstance(bandwidth, xr.Dataset) else bandwidth
+        named = list(widths) if isinstance(widths, Mapping) else None
+        problem = setup.Problem.of(array, named if dim is None else dim, slope)
+        model, extra = problem.noise(setup.for_variable(noise, array), noise_dim, correlation)
+        if isinstance(bandwidth, xr.Dataset):
+            ladders, maps = _reused(problem, widths, bandwidth.attrs.get("rule"))
+        else:
+            ladders, maps = fixed_ladders(problem, [widths]), []
+        outputs = problem.outputs()
+        job = Regression(
+            ladders,
+            model,
+            "maps" if maps else "rungs",
+            list(outputs.values()),
+            degree=int(degree),
+            level=setup.check_level(level),
+            fill_gaps=fill_gaps,
+        )
+        attrs = setup.settings("local_polynomial", problem, job, degree=degree)
+        if maps and "rule" in bandwidth.attrs:  # type: ignore[union-attr]
+            attrs["rule"] = bandwidth.attrs["rule"]  # type: ignore[union-attr]
+        return problem.dataset(list(outputs), job, [*extra, *maps], attrs)
+
+    if isinstance(data, xr.Dataset):
+        named = _named_dims(bandwidth) if dim is None else listed(dim)
+        return setup.over_variables(data, named + listed(slope), fit)
+    return fit(data)
+
+
+def fixed_ladders(problem: setup.Problem, family: list[Any]) -> list[Ladder]:
+    """Along each axis, the width of each member of a family of bandwidths."""
+    members = [widths_along(problem.data, problem.axes, widths, "bandwidth") for widths in family]
+    for member in members:
+        _require_all(problem, member)
+    return [setup.ladder(a, [member[a.dim] for member in members], FINE) for a in problem.axes]
+
+
+def _named_dims(bandwidth: Any) -> list[Hashable]:
+    if isinstance(bandwidth, xr.Dataset):
+        return list(bandwidth.attrs.get("dims", "").split())
+    return list(bandwidth) if isinstance(bandwidth, Mapping) else []
+
+
+def _maps(fit: xr.Dataset, variable: Hashable) -> Any:
+    """An earlier fit's bandwidth maps by dimension; a Dataset's fit has them for each variable."""
+    for prefix in (f"{variable}_{_MAP}", _MAP):
+        names = [str(name) for name in fit if str(name).startswith(prefix)]
+        if names and all("widths" in fit[name].attrs for name in names):
+            return {name.removeprefix(prefix): fit[name] for name in names}
+    raise ValueError(
+        f"bandwidth is a Dataset of {list(fit)}; give a result of rodeo or local_polynomial, "
+        "with the attributes of its bandwidth maps kept"
+    )
+
+
+def _reused(problem: setup.Problem, maps: Any, rule: Any) -> tuple[list[Ladder], list[Any]]:
+    by_dim = {problem.axes[problem.index(name, "bandwidth")].dim: m for name, m in maps.items()}
+    _require_all(problem, by_dim)
+    ladders = [
+        setup.ladder(axis, np.ravel(by_dim[axis.dim].widths).tolist(), PRECISIONS.get(rule, FINE))
+        for axis in problem.axes
+    ]
+    return ladders, [problem.values(by_dim[axis.dim], "bandwidth") for axis in problem.axes]
+
+
+def _require_all(problem: setup.Problem, by_dim: Mapping[Hashable, Any]) -> None:
+    lacking = [axis.dim for axis in problem.axes if axis.dim not in by_dim]
+    if lacking:
+        raise ValueError(f"bandwidth has no width for {lacking}; give one, or leave it out of dim")

@@ -1,0 +1,135 @@
+"""The work that local regression does on one window, for NumPy and dask alike."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .._chunks.windows import Array, Halo, Job, Window, map_windows
+from .._numerics.regression import noise
+from .._numerics.regression.blend import blend_reach, blended_fits
+from .._numerics.regression.ladder import BATCH, FAST, Ladder
+from .._numerics.regression.pointwise import pointwise_levels
+from .._numerics.regression.pooled import pooled_levels, pooled_reach, widen_in_gaps
+from .._numerics.regression.results import Results
+from .._numerics.regression.window import NoiseModel, Prepared, prepare
+
+_TILE_CELLS = 2**21
+_SMALL_ITEM = 2**14  # batch items of fewer cells are fitted side by side
+
+Rule = Literal["pooled", "pointwise", "maps", "rungs"]
+
+
+class Output(NamedTuple):
+    """One result: of the value (`axis` None) or the slope along an axis, or an axis's bandwidth."""
+
+    quantity: Literal["estimate", "stderr", "lower", "upper", "noise", "bandwidth"]
+    axis: int | None = None
+    member: int = 0
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A family of fits of one array, whose trailing axes have the `ladders`.
+
+    The rule sets each member's widths: `pooled` and `pointwise` choose them with the noise scaled
+    by each of `factors`, `maps` reads them from the last inputs, and `rungs` takes each rung in turn.
+    """
+
+    ladders: Sequence[Ladder]
+    noise: NoiseModel
+    rule: Rule
+    outputs: Sequence[Output]
+    degree: int = 1
+    factors: Sequence[float] = (1.0,)
+    level: float = 0.95
+    fill_gaps: bool = False
+
+    def run(self, arrays: Sequence[Any], positions: Sequence[Array], dtype: Any) -> list[Any]:
+        """`arrays` are the values, then the noise's sd if it is given, then any maps."""
+        shape = arrays[0].shape
+        halos = [Halo()] * (len(shape) - len(positions))
+        halos += [self._halo(axis, x) for axis, x in enumerate(positions)]
+        # Kernels are stored for each cell of an axis, so tiles must not grow long and thin.
+        longest = 2**16 if self.ladders[0].precision == FAST else 2**14
+        cells = min(_TILE_CELLS, longest * math.prod(shape) // max(*shape, 1))
+        return map_windows(Job(self, [dtype] * len(self.outputs), max(cells, 1)), arrays, halos)
+
+    def _halo(self, axis: int, positions: Array) -> Halo:
+        ladder = self.ladders[axis]
+        reach = max(blend_reach(ladder), pooled_reach(ladder) if self.rule == "pooled" else 0)
+        if self.noise.kind != "estimated":
+            return Halo(positions, reach, 1)
+        return Halo(positions, reach + noise.noise_reach(self.ladders, axis), noise.HALO_CELLS)
+
+    def __call__(self, window: Window) -> None:
+        batch = window.inputs[0].shape[: -len(self.ladders)]
+        item = window.inputs[0].shape[len(batch) :]
+        core, positions = window.core[len(batch) :], window.positions[len(batch) :]
+        count = math.prod(batch)
+        if count > 1 and math.prod(item) < _SMALL_ITEM:
+            inputs = [values.reshape(count, *item) for values in window.inputs]
+            layout = (slice(0, count), *core), (np.arange(float(count)), *positions)
+            self._fill(inputs, window.outputs, [BATCH, *self.ladders], *layout)
+            return
+        for at in np.ndindex(batch):
+            inputs, outputs = (
+                [a[at] for a in arrays] for arrays in (window.inputs, window.outputs)
+            )
+            self._fill(inputs, outputs, self.ladders, core, positions)
+
+    def _fill(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        ladders: Sequence[Ladder],
+        core: tuple[slice, ...],
+        positions: Sequence[Array],
+    ) -> None:
+        """The numerics take the first axis last: our axis `k` is their `place[k]`."""
+        place = [(k - 1) % len(ladders) for k in range(len(ladders))][-len(self.ladders) :]
+        raw, *rest = (np.moveaxis(values, 0, -1) for values in inputs)
+        model = replace(
+            self.noise,
+            along=[place[axis] for axis in self.noise.along],
+            sizes=_rolled([1] * (len(ladders) - len(place)) + list(self.noise.sizes)),
+            correlation={place[axis]: rho for axis, rho in self.noise.correlation.items()},
+        )
+        given = rest.pop(0) if model.kind == "given" else None
+        data = prepare(raw, given, model, _rolled(ladders), _rolled(positions), _rolled(core))
+        maps, evidence = self._levels(data, dict(zip(place, rest, strict=False)))
+        slopes = {o.axis for o in self.outputs if o.axis is not None and o.quantity != "bandwidth"}
+        axes = [None, *(place[axis] for axis in sorted(slopes))]
+        powers = [data.sample.power(*([] if axis is None else [axis])) for axis in axes]
+        for member, fit in enumerate(blended_fits(data.sample, maps, self.degree, powers)):
+            results = Results(data, axes, fit, maps[member], evidence[member], self.fill_gaps)
+            for (quantity, axis, owner), out in zip(self.outputs, outputs, strict=True):
+                if owner == member:
+                    results.write(quantity, None if axis is None else place[axis], self.level, out)
+
+    def _levels(self, data: Prepared, given: dict[int, Array]) -> tuple[Any, Any]:
+        """Each member's levels, and the evidence of bias at them where the rule measures it."""
+        if self.rule == "pooled":
+            maps: Any
+            maps, evidence = pooled_levels(data.sample, self.factors)
+        else:
+            chosen = (pointwise_levels(data.sample, factor) for factor in self.factors)
+            maps = list(chosen if self.rule == "pointwise" else self._preset_levels(data, given))
+        if self.fill_gaps and data.missing is not None and self.rule in ("pooled", "pointwise"):
+            widen_in_gaps(data.sample, maps)
+        return maps, evidence if self.rule == "pooled" else [None] * len(maps)
+
+    def _preset_levels(self, data: Prepared, given: dict[int, Array]) -> Iterator[Array]:
+        sample = data.sample
+        for member in range(len(self.ladders[0].widths) if self.rule == "rungs" else 1):
+            levels = np.zeros((len(sample.core), *data.noise.shape), sample.values.dtype)
+            for axis in sample.axes:
+                ladder = sample.ladders[axis]
+                levels[axis] = ladder.level_of(given[axis][sample.core]) if given else member
+            yield levels
+
+
+def _rolled(items: Sequence[Any]) -> tuple[Any, ...]:
+    return (*items[1:], items[0])
