@@ -114,7 +114,7 @@ class Parts:
         }
         graph = {key: value for key, value in self.graph.items() if key not in names}
         for key, name in names.items():
-            renamed = {old: names[old] for old in nodes[key].dependencies if old in names}
+            renamed = {old: names[old] for old in (key, *nodes[key].dependencies) if old in names}
             graph[name] = nodes[key].substitute(renamed, key=name)
         return Parts((names.get(key, key) for key in self.items), graph)
 

@@ -113,7 +113,7 @@ def is_true(crs: CRS, low: Array, high: Array) -> bool:
 
 @lru_cache(maxsize=16)
 def _is_true(crs: CRS, low: tuple[float, ...], high: tuple[float, ...]) -> bool:
-    if crs.is_geographic or _is_web_mercator(crs):
+    if is_distorted(crs):
         return False
     if (ellipsoid := crs.get_geod()) is None:
         return True
@@ -130,6 +130,11 @@ def _is_true(crs: CRS, low: tuple[float, ...], high: tuple[float, ...]) -> bool:
     area_errors = np.abs(scales.prod(axis=1) - 1)
     worst = max(np.abs(scales - 1).max(), area_errors.max())
     return bool(area_errors[len(at) // 2] < _CENTRAL_AREA_ERROR and worst < _STRETCH)
+
+
+def is_distorted(crs: CRS) -> bool:
+    """Whether it is nowhere true on the ground."""
+    return crs.is_geographic or _is_web_mercator(crs)
 
 
 def _is_web_mercator(crs: CRS) -> bool:

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from .jit import jit
 from .kernels import GRID_REACH, PLACE_REACH
-from .separable import Band, apply_band, neighbours
+from .separable import Band, apply_band
 
 Array = NDArray[Any]
 
 # Nodes to a standard deviation, with one spline in the path (grids) and with two (places).
 GRID_NODES = 3
 PLACE_NODES = 4
+_RELAY_NODES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +51,35 @@ class Lattice:
         _spread(frozen(points), frozen(weights), *self._frame(), out.reshape(-1))
         return out
 
-    def on_grid(self, spread: Array, widths: Array, axes: Sequence[Array]) -> Array:
-        """The sum of Gaussians of height 1 on a grid."""
-        bands = [self._filter(k, at, widths[k], 1, GRID_REACH) for k, at in enumerate(axes)]
-        used = [slice(band.starts.min(), (band.starts + band.counts).max()) for band in bands]
+    def on_grid(
+        self, spread: Array, widths: Array, axes: Sequence[Array], cells: Array | None
+    ) -> Array:
+        """The sum of Gaussians of height 1 on a grid, whose spacing is `cells` if that is even.
+
+        Along an axis with very fine cells, it is found on fewer nodes and then interpolated.
+        """
+        filters, splines = [], []
+        for axis, (targets, width) in enumerate(zip(axes, widths, strict=True)):
+            steps = [self.step[axis]]
+            if cells is not None and abs(cells[axis]) * 2 * _RELAY_NODES < width:
+                steps.append(width / _RELAY_NODES)
+                targets, spline = _spline_band(targets, steps[1])
+                splines.append((axis, spline))
+            filters.append(_gaussian_band(self.nodes(axis), targets, width, steps, GRID_REACH))
+        used = [slice(band.starts.min(), (band.starts + band.counts).max()) for band in filters]
         values = spread[tuple(used[::-1])]
-        for axis, (band, part) in enumerate(zip(bands, used, strict=True)):
+        for axis, (band, part) in enumerate(zip(filters, used, strict=True)):
             band = Band(band.starts - part.start, band.counts, band.weights)
+            values = apply_band(band, values, len(axes) - 1 - axis)
+        for axis, band in splines:
             values = apply_band(band, values, len(axes) - 1 - axis)
         return values
 
     def filtered(self, spread: Array, widths: Array) -> Array:
         """The spline coefficients, for `read`, of the sum of Gaussians of height 1."""
         for axis, width in enumerate(widths):
-            band = self._filter(axis, self.nodes(axis), width, splines=2, reach=PLACE_REACH)
+            nodes, step = self.nodes(axis), self.step[axis]
+            band = _gaussian_band(nodes, nodes, width, [step, step], PLACE_REACH)
             spread = apply_band(band, spread, len(widths) - 1 - axis)
         return spread
 
@@ -77,14 +93,30 @@ class Lattice:
         """Tuples, so that each dimension compiles to a loop of its own."""
         return tuple(self.origin.tolist()), tuple((1 / self.step).tolist()), self.sizes
 
-    def _filter(self, axis: int, targets: Array, width: float, splines: int, reach: float) -> Band:
-        step = self.step[axis]
-        variance = width**2 - splines * step**2 / 3
-        band, offsets = neighbours(self.nodes(axis), targets, reach * width)
-        z2 = offsets**2 / variance
-        # The Hermite term cancels the splines' mean fourth cumulant, -step⁴/30 each.
-        hermite = 1 + splines * step**4 / (720 * variance**2) * ((z2 - 6) * z2 + 3)
-        return band.reweighted(np.exp(-z2 / 2) * hermite * (width / math.sqrt(variance)))
+
+def _gaussian_band(
+    nodes: Array, targets: Array, width: float, splines: list[float], reach: float
+) -> Band:
+    """The filter that makes a Gaussian of this width, together with splines of these steps."""
+    variance = width**2 - sum(step**2 for step in splines) / 3
+    # A Hermite term cancels the splines' mean fourth cumulant, -step⁴/30 each.
+    hermite = sum(step**4 for step in splines) / (720 * variance**2)
+    starts = nodes.searchsorted(targets - reach * width)
+    counts = nodes.searchsorted(targets + reach * width, "right") - starts
+    weights = np.empty((len(targets), max(counts.max(), 1)))
+    deviation = math.sqrt(variance)
+    first = (nodes.take(starts, mode="clip") - targets) / deviation
+    _gaussian_rows(first, splines[0] / deviation, hermite, width / deviation, weights)
+    return Band(starts, counts, weights)
+
+
+def _spline_band(targets: Array, step: float) -> tuple[Array, Band]:
+    """Nodes around the targets, and the band that evaluates a cubic spline on them."""
+    cells, t = np.divmod(targets / step, 1)
+    s, first = 1 - t, cells.min()
+    weights = np.column_stack([s**3, 4 + t * t * (3 * t - 6), 4 + s * s * (3 * s - 6), t**3]) / 6
+    band = Band((cells - first).astype(np.int64), np.full(len(targets), 4), weights)
+    return np.arange(first - 1, cells.max() + 3) * step, band
 
 
 def frozen(values: Array | None, dtype: type = np.float64) -> Array:
@@ -92,6 +124,18 @@ def frozen(values: Array | None, dtype: type = np.float64) -> Array:
     view: Array = np.ascontiguousarray(() if values is None else values, dtype).view()
     view.flags.writeable = False
     return view
+
+
+@jit
+def _gaussian_rows(first: Array, step: float, hermite: float, height: float, out: Array) -> None:
+    decay = math.exp(-step * step)
+    for i, z in enumerate(first):
+        value, ratio = height * math.exp(-0.5 * z * z), math.exp(-step * (z + 0.5 * step))
+        for k in range(out.shape[1]):
+            z2 = (z + k * step) ** 2
+            out[i, k] = value * (1 + hermite * ((z2 - 6) * z2 + 3))
+            value *= ratio
+            ratio *= decay
 
 
 @jit

@@ -1,7 +1,6 @@
 """A polygon's edges indexed by rows, for asking what is inside and how much of a kernel is."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,39 +51,43 @@ class Outline:
 
     def contains_grid(self, x: Array, y: Array) -> Array:
         x, y = (x - self._origin[0]) / self._cell[0], (y - self._origin[1]) / self._cell[1]
-        out = np.empty((len(y), len(x)), bool)
+        out = np.zeros((len(y), len(x)), bool)
         _contains_grid(x, y, *self._index(), frozen(self._states, np.uint8), out)
         return out
 
     def mass(self, kernel: Kernel, places: Array) -> Array:
         """The kernel's integral over the polygon, about places inside it."""
-        to_unit = np.eye(2) if kernel.shear is None else kernel.shear
-        to_unit = to_unit * self._cell / kernel.widths[:, None]
+        scaled = (places - self._origin) / self._cell
+        columns, rows = scaled.astype(np.intp).clip(0, _CELLS - 1).T
+        near = self._near_edges(kernel)[rows, columns]
         out = np.ones(len(places))
-        _masses(
-            frozen(places),
-            *self._frame(),
-            *self._index(),
-            self._bottoms,
-            self._crossed_below,
-            kernel.reach / self._cell,
-            to_unit,
-            kernel.power,
-            out,
-        )
+        out[near] = self._masses(kernel, scaled[near])
         return out
 
     def mass_on_grid(self, kernel: Kernel, x: Array, y: Array) -> Array:
-        inside = self.contains_grid(x, y)
-        rows, columns = np.nonzero(inside)
-        out = np.ones(inside.shape)
-        out[inside] = self.mass(kernel, np.column_stack([x[columns], y[rows]]))
+        near = self.contains_grid(x, y)
+        x, y = (x - self._origin[0]) / self._cell[0], (y - self._origin[1]) / self._cell[1]
+        columns, rows = (at.clip(0, _CELLS - 1).astype(np.intp) for at in (x, y))
+        near &= self._near_edges(kernel)[rows].take(columns, axis=1)
+        rows, columns = np.divmod(np.flatnonzero(near), len(x))
+        out = np.ones(near.shape)
+        out[rows, columns] = self._masses(kernel, np.column_stack([x[columns], y[rows]]))
         return out
 
-    @cached_property
-    def _crossed_below(self) -> Array:
-        crossed = np.pad(self._states == _CROSSED, (1, 0))
-        return crossed.cumsum(axis=1, dtype=np.int32).cumsum(axis=0, dtype=np.int32)
+    def _near_edges(self, kernel: Kernel) -> Array:
+        near = self._states == _CROSSED
+        for reach in np.ceil(np.minimum(kernel.reach / self._cell, _CELLS)).astype(int):
+            running = np.pad(near, [(0, 0), (reach + 1, reach)]).cumsum(axis=1, dtype=np.int16)
+            near = (running[:, -_CELLS:] > running[:, :_CELLS]).T
+        return near
+
+    def _masses(self, kernel: Kernel, scaled: Array) -> Array:
+        to_unit = np.eye(2) if kernel.shear is None else kernel.shear
+        to_unit = to_unit * self._cell / kernel.widths[:, None]
+        reach, out = kernel.reach / self._cell, np.empty(len(scaled))
+        bottoms = frozen(self._bottoms, np.int64)
+        _masses(frozen(scaled), *self._index(), bottoms, reach, to_unit, kernel.power, out)
+        return out
 
     def _frame(self) -> tuple[Array, Array]:
         return frozen(self._origin), frozen(1 / self._cell)
@@ -153,12 +156,24 @@ def _contains(
 def _contains_grid(
     xs: Array, ys: Array, edges: Array, firsts: Array, members: Array, states: Array, out: Array
 ) -> None:
+    """Rows of the grid that fall in one row of the raster differ only in the crossed cells."""
+    settled, crossed = np.zeros(len(xs), np.bool_), np.empty(len(xs), np.int64)
+    row, count = -1, 0
     for j, y in enumerate(ys):
-        for i, x in enumerate(xs):
-            state = states[int(y), int(x)] if 0 <= x < _CELLS and 0 <= y < _CELLS else _OUTSIDE
-            out[j, i] = state == _INSIDE
-            if state == _CROSSED:
-                out[j, i] = _is_inside(x, y, edges, firsts, members)
+        if not 0 <= y < _CELLS:
+            continue
+        if int(y) != row:
+            row, count = int(y), 0
+            for i, x in enumerate(xs):
+                state = states[row, int(x)] if 0 <= x < _CELLS else _OUTSIDE
+                settled[i] = state == _INSIDE
+                if state == _CROSSED:
+                    crossed[count] = i
+                    count += 1
+        for i in range(len(xs)):
+            out[j, i] = settled[i]
+        for i in crossed[:count]:
+            out[j, i] = _is_inside(xs[i], y, edges, firsts, members)
 
 
 @jit
@@ -208,20 +223,12 @@ def _left_of(x: float, y: float, dx: float, dy: float, power: int) -> float:
 
 
 @jit
-def _clamped(value: float) -> int:
-    return int(min(max(value, 0.0), _CELLS))
-
-
-@jit
 def _masses(
     places: Array,
-    origin: Array,
-    scale: Array,
     edges: Array,
     firsts: Array,
     members: Array,
     bottoms: Array,
-    crossed: Array,
     reach: Array,
     to_unit: Array,
     power: int,
@@ -229,11 +236,8 @@ def _masses(
 ) -> None:
     a, b, c = to_unit[0, 0], to_unit[0, 1], to_unit[1, 1]
     for n in range(len(places)):
-        x, y = (places[n, 0] - origin[0]) * scale[0], (places[n, 1] - origin[1]) * scale[1]
-        left, right = _clamped(x - reach[0]), _clamped(x + reach[0] + 1)
-        low, high = _clamped(y - reach[1]), _clamped(y + reach[1] + 1)
-        if crossed[high, right] + crossed[low, left] == crossed[high, left] + crossed[low, right]:
-            continue
+        x, y = places[n, 0], places[n, 1]
+        low, high = int(max(y - reach[1], 0.0)), int(min(y + reach[1] + 1, _CELLS))
         total = 0.0
         for row in range(low, high):
             for m in range(firsts[row], firsts[row + 1]):

@@ -35,6 +35,9 @@ class Neighbours:
         self.starts = np.ascontiguousarray(keys.searchsorted(middles - 1, "left").T)
         self.stops = np.ascontiguousarray(keys.searchsorted(middles + 1, "right").T)
         self.reach = reach
+        columns = _by_axis(self.sources)
+        place_columns = columns if places is sources else _by_axis(self.places)
+        self._arrays = columns, place_columns, self.firsts, self.starts, self.stops
 
     def pair_counts(self) -> Array:
         """How many pairs each cell has to examine."""
@@ -50,16 +53,20 @@ class Neighbours:
 
     def add_sums(self, cells: Array, weights: Array, power: int, skip: Array, out: Array) -> None:
         """Fill `out` in these cells with unit kernels' sums. Place i ignores source `skip[i]`."""
-        _sum(*self._arrays(), cells, frozen(weights), power, self.reach**2, skip, out)
+        _sum(*self._arrays, cells, frozen(weights), power, self.reach**2, skip, out)
 
     def distance_counts(self, bins: int) -> Array:
         """A histogram up to the reach. Bin 0 holds coincident pairs, bin k those up to k/bins."""
         counts = np.zeros(bins + 1)
-        _count(*self._arrays(), bins / self.reach, counts)
+        _count(*self._arrays, bins / self.reach, counts)
         return counts
 
-    def _arrays(self) -> tuple[Array, Array, Array, Array, Array]:
-        return frozen(self.sources), frozen(self.places), self.firsts, self.starts, self.stops
+
+def _by_axis(points: Array) -> Array:
+    """Three rows of coordinates, so that one compiled loop serves every dimension."""
+    rows = np.zeros((3, len(points)))
+    rows[: points.shape[1]] = points.T
+    return rows
 
 
 def bounds(points: Array) -> tuple[Array, Array]:
@@ -95,12 +102,36 @@ def _bounds(points: Array, low: Array, high: Array) -> None:
 
 
 @jit
-def _squared_distance(a: Array, i: int, b: Array, j: int) -> float:
-    total = (a[i, 0] - b[j, 0]) ** 2
-    if a.shape[1] > 1:
-        total += (a[i, 1] - b[j, 1]) ** 2
-    if a.shape[1] > 2:
-        total += (a[i, 2] - b[j, 2]) ** 2
+def _squared_distance(place: tuple[float, float, float], sources: Array, j: Any) -> float:
+    total = (place[0] - sources[0, j]) ** 2 + (place[1] - sources[1, j]) ** 2
+    return total + (place[2] - sources[2, j]) ** 2
+
+
+@jit
+def _run_sum(
+    place: Any, sources: Array, weights: Array, start: int, stop: int, power: int, limit: float
+) -> float:
+    """Loops without branches, which compile to vector instructions."""
+    total = 0.0
+    if power:
+        for j in range(np.uint64(start), np.uint64(stop)):
+            value = 1 - _squared_distance(place, sources, j)
+            value = value if value > 0 else 0.0
+            value = value * value if power > 1 else value
+            total += weights[j] * (value * value if power > 2 else value)
+    elif limit < 64:
+        for j in range(np.uint64(start), np.uint64(stop)):
+            r2 = _squared_distance(place, sources, j)
+            t = r2 * (-0.5 / 256)  # exp(t)^256, good to 1e-8
+            value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t / 720)))))
+            for _ in range(8):
+                value *= value
+            total += weights[j] * (value if r2 < limit else 0.0)
+    else:
+        for k in range(start, stop):
+            r2 = _squared_distance(place, sources, k)
+            if r2 < limit:
+                total += weights[k] * math.exp(-0.5 * r2)
     return total
 
 
@@ -120,12 +151,14 @@ def _sum(
 ) -> None:
     for cell in cells:
         for i in range(firsts[cell], firsts[cell + 1]):
+            place = places[0, i], places[1, i], places[2, i]
             total, own = 0.0, skip[i] if skip.size else -1
             for run in range(starts.shape[1]):
-                for j in range(starts[cell, run], stops[cell, run]):
-                    r2 = _squared_distance(places, i, sources, j)
-                    if r2 < limit and j != own:
-                        total += weights[j] * ((1 - r2) ** power if power else math.exp(-0.5 * r2))
+                start, stop = starts[cell, run], stops[cell, run]
+                if start <= own < stop:
+                    total += _run_sum(place, sources, weights, start, own, power, limit)
+                    start = own + 1
+                total += _run_sum(place, sources, weights, start, stop, power, limit)
             out[i] = total
 
 
@@ -141,8 +174,9 @@ def _count(
 ) -> None:
     for cell in range(len(starts)):
         for i in range(firsts[cell], firsts[cell + 1]):
+            place = places[0, i], places[1, i], places[2, i]
             for run in range(starts.shape[1]):
                 for j in range(starts[cell, run], stops[cell, run]):
-                    position = math.sqrt(_squared_distance(places, i, sources, j)) * scale
+                    position = math.sqrt(_squared_distance(place, sources, j)) * scale
                     if position <= counts.size - 1:
                         counts[math.ceil(position)] += 1

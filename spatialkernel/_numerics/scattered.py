@@ -19,7 +19,7 @@ Array = NDArray[Any]
 
 _FINE_NODES = 6
 _NODES_A_PLACE = 8  # the most at which one lattice over everything is worth its cost
-_PAIRS_A_NODE = 8  # a node costs as much as this many pairs
+_PAIRS_A_NODE = 24  # a node costs as much as this many pairs
 _TILE_CELLS = {1: 512, 2: 6, 3: 2}
 _POINTS_A_THREAD = 2**16
 _NOBODY = np.empty(0, np.int64)

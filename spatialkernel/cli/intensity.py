@@ -61,15 +61,9 @@ def run(options: argparse.Namespace) -> None:
             if is_tiff and options.by:
                 result.encoding["descriptions"] = tuple(map(str, result[result.dims[0]].values))
             write_array(result, out, like=result if options.by and is_tiff else None)
-    print(
-        f"bandwidth: {_rounded(result.attrs['bandwidth'])} {result.attrs.get('bandwidth_units', '')}".strip()
-    )
-
-
-def _rounded(widths: Any) -> str:
-    return " × ".join(
-        f"{width:.6g}" for width in (widths if isinstance(widths, list) else [widths])
-    )
+    widths, unit = result.attrs["bandwidth"], result.attrs.get("bandwidth_units", "")
+    shown = (f"{width:.6g}" for width in (widths if isinstance(widths, list) else [widths]))
+    print(f"bandwidth: {' × '.join(shown)} {unit}".strip())
 
 
 def _estimate(options: argparse.Namespace) -> Any:

@@ -153,7 +153,7 @@ def likelihood(sample: Sample, width: float) -> float:
     counts = np.bincount(site).astype(float)
     summer = sample.summer(width, GRID_NODES)
     others = summer.without_own(sites, counts[None], summer.at(sites, counts[None], sites))[0]
-    mass = mass_at(sample.window, summer.kernel, sites, max_nodes=8 * len(sites))
+    mass = mass_at(sample.window, summer.kernel, sites, max_nodes=2**18 + 8 * len(sites))
     logs = np.log(np.maximum(others / summer.kernel.height, 1e-300) / mass)
     integral = _integral(sample, summer.kernel, sites, counts, mass)
     return float(counts @ logs + sample.count * math.log(summer.kernel.height) - integral)
@@ -162,13 +162,13 @@ def likelihood(sample: Sample, width: float) -> float:
 def _integral(sample: Sample, kernel: Kernel, sites: Array, counts: Array, mass: Array) -> float:
     """As a ratio to Diggle's estimate, whose integral is the count: the grid's errors cancel."""
     grid = _coarse_grid(sample, _QUADRATURE_CELLS)
-    if kernel.widths.min() < np.min(np.abs(grid.steps)) / 8:  # type: ignore[arg-type]
+    if (kernel.widths < grid.spacing / 8).all():
         return sample.count
     method = method_for(kernel, grid)
     sums = method.settle(method.collect(sites, np.stack([counts, counts / mass])))
     uniform, diggle = method.read(sums, grid, (slice(None),) * len(grid.axes))
     inside = _mask(sample, grid)
-    masses = math.prod(mass_factors(sample.window, kernel, grid.axes))
+    masses = math.prod(mass_factors(sample.window, kernel, grid.axes, grid.steps))
     total = diggle[inside].sum()
     ratio = (uniform[inside] / np.broadcast_to(masses, grid.shape)[inside]).sum() / (total or 1)
     return sample.count * (ratio if total else 1)

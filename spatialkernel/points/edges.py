@@ -36,12 +36,12 @@ def mass_at(window: Window, kernel: Kernel, places: Array, max_nodes: int = _MAX
     return reduce(np.multiply, factors)
 
 
-def mass_factors(window: Window, kernel: Kernel, axes: list[Array]) -> list[Array]:
+def mass_factors(window: Window, kernel: Kernel, axes: list[Array], cells: Any) -> list[Array]:
     """Arrays that broadcast to a grid, and whose product is a separable kernel's mass."""
     first = 0 if window.polygon_edges is None else 2
     factors = [along(_interval(window, kernel, k, axes[k]), k) for k in range(first, len(axes))]
     if first:
-        factors.append(_polygon_mass_on_grid(window, _planar(kernel), axes[:2]))
+        factors.append(_polygon_mass_on_grid(window, _planar(kernel), axes[:2], cells))
     return factors
 
 
@@ -58,13 +58,14 @@ def _interval(window: Window, kernel: Kernel, axis: int, at: Array) -> Array:
     return mass
 
 
-def _polygon_mass_on_grid(window: Window, kernel: Kernel, axes: list[Array]) -> Array:
+def _polygon_mass_on_grid(window: Window, kernel: Kernel, axes: list[Array], cells: Any) -> Array:
     step = kernel.widths / GRID_NODES
     if Lattice.covering(window.low[:2], window.high[:2], step).size > _MAX_NODES:
         return window.outline.mass_on_grid(kernel, *axes)
-    lattice = _around(window, kernel, *np.array([(at.min(), at.max()) for at in axes]).T, step)
+    low, high = np.array([(at.min(), at.max()) for at in axes]).T
+    lattice = _around(window, kernel, low, high, step)
     spread = spread_polygon(window.edges, lattice) * kernel.height
-    return lattice.on_grid(spread, kernel.widths, axes)
+    return lattice.on_grid(spread, kernel.widths, axes, cells)
 
 
 def _polygon_mass(window: Window, kernel: Kernel, places: Array, max_nodes: int) -> Array:

@@ -95,7 +95,7 @@ class Estimator:
                 if self.edge == "uniform" and term.kernel is not kernel:
                     kernel, masses = term.kernel, target.masses(window, term.kernel, masks)
                 for mass in masses:
-                    values *= mass ** (-2 if term.is_squared else -1)
+                    values /= mass * mass if term.is_squared else mass
                 key = (term.category or 0, term.is_squared)
                 sums[key] = np.add(sums[key], values, out=values) if key in sums else values
             layers = self.formula(sums, tally)

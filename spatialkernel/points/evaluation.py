@@ -7,6 +7,7 @@ Otherwise the points are sorted into bands, and each tile of the target sums tho
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from .windows import Window
 Array = NDArray[Any]
 
 _CACHED_NODES = 2**21  # in memory, larger arrays are slower than sorting the points
-STREAMED_NODES = 2**24 + 2**20
+STREAMED_NODES = 2**23
 _TILE_CELLS = 2**20
 _FEW_BLOCKS = 4
 _MAX_PASSES = 16
@@ -65,16 +66,25 @@ def on_target(study: Study, estimator: Estimator, target: Target, chunks: Chunks
         out = np.empty((estimator.layers, *target.shape), study.dtype)
         _tiles(study, study.blocks, plan, _tiling(target.shape), out)
         return out
-    passes = 1
-    if len(study.blocks) > _FEW_BLOCKS and study.is_lazy and plan.size > STREAMED_NODES:
-        passes = min(len(chunks[0]), _MAX_PASSES)
-    strips, start = [], 0
-    for sizes in np.array_split(np.array(chunks[0]), passes):
-        region = (slice(start, start + sizes.sum()), *[slice(None)] * (len(chunks) - 1))
+    edges = np.cumsum([0, *chunks[0]])
+    strips = np.linspace(0, edges[-1], _passes(study, plan) + 1).astype(int)
+    edges, tiles = np.union1d(edges, strips), []
+    for start, stop in pairwise(np.unique(strips) if edges[-1] else (0, 0)):
+        rows = np.diff(edges[(edges >= start) & (edges <= stop)]).tolist() or [0]
+        part = plan.on((slice(start, stop), *[slice(None)] * (len(chunks) - 1)))
         blocks = study.blocks.again() if start else study.blocks.lazy()
-        strips.append(_tiles(study, blocks, plan.on(region), (tuple(sizes.tolist()), *chunks[1:])))
-        start += sizes.sum()
-    return Parts.join(strips).to_array(((estimator.layers,), *chunks), study.dtype)
+        tiles.append(_tiles(study, blocks, part, (tuple(rows), *chunks[1:])))
+        study.has_warned = True
+    layers = (estimator.layers,)
+    pieces = (layers, tuple(np.diff(edges).tolist() or [0]), *chunks[1:])
+    return Parts.join(tiles).to_array(pieces, study.dtype).rechunk((layers, *chunks))
+
+
+def _passes(study: Study, plan: _Plan) -> int:
+    """Many lazy points are read again for each strip of a large target, to bound the memory."""
+    if not study.is_lazy or len(study.blocks) <= _FEW_BLOCKS or plan.size <= STREAMED_NODES:
+        return 1
+    return min(math.ceil(1.2 * plan.size / STREAMED_NODES), _MAX_PASSES)
 
 
 def _tiling(shape: tuple[int, ...]) -> Chunks:
@@ -88,6 +98,7 @@ def _tiling(shape: tuple[int, ...]) -> Chunks:
 def _tiles(study: Study, blocks: Parts, plan: _Plan, chunks: Chunks, out: Any = None) -> Parts:
     window = study.shared_window()
     plans = Parts([plan]).lazy() if blocks.is_lazy else Parts([plan])
+    read: Callable[..., Any]
     if plan.size <= (STREAMED_NODES if study.is_lazy else _CACHED_NODES):
         source, read = _reduced(study, blocks, plans, plan.estimator), _from_reduced
     else:
@@ -186,7 +197,7 @@ def _streaming_plan(study: Study, estimator: Estimator) -> _Plan | None:
     kernels = [term.summed for term in estimator.terms]
     methods = [AtPlaces(k, place_lattice(k, *k.sheared_box(*box))) for k in kernels]
     plan = _Plan(estimator, Places(np.array(box), (2,)), methods, study.dtype)
-    return plan if plan.size <= STREAMED_NODES and kernels[0].power == 0 else None
+    return plan if plan.size <= 2 * STREAMED_NODES and kernels[0].power == 0 else None
 
 
 def _block_from_reduced(

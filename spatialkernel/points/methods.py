@@ -21,8 +21,10 @@ from .targets import Grid, Target
 
 Array = NDArray[Any]
 
-_NODES_A_CELL = 4  # a finer lattice costs more than stamping each point's few cells
-_FEW_NODES = 2**20
+# By dimension: beyond these, a lattice costs more than stamping each point's few cells.
+_NODES_A_CELL = {1: 6, 2: 4, 3: 12}
+_FEW_GRID_NODES = 2**18
+_FEW_PLACE_NODES = {1: 2**20, 2: 2**20, 3: 2**23}
 
 
 def stacked(arrays: list[Array]) -> Array:
@@ -58,7 +60,10 @@ class OnGrid:
 
     def read(self, settled: Array, part: Any, region: Region) -> Array:
         return stacked(
-            [self.lattice.on_grid(row, self.kernel.widths, part.axes) for row in settled]
+            [
+                self.lattice.on_grid(row, self.kernel.widths, part.axes, part.steps)
+                for row in settled
+            ]
         )
 
 
@@ -118,15 +123,18 @@ Method = OnGrid | Direct
 
 
 def method_for(kernel: Kernel, target: Target) -> Method:
-    if kernel.power == 0 and _is_plain(target, kernel):
+    # Wide cells may see only the kernels' tails, where a lattice is less accurate.
+    if kernel.power or (isinstance(target, Grid) and (target.spacing > 2 * kernel.widths).any()):
+        return Direct(kernel, target)
+    ndim = len(kernel.widths)
+    if isinstance(target, Grid) and _is_plain(target, kernel):
         on_grid = OnGrid.over(kernel, target)
-        if on_grid.size <= _NODES_A_CELL * math.prod(target.shape) + _FEW_NODES // 16:
-            return on_grid
-    elif kernel.power == 0:
-        lattice = place_lattice(kernel, *kernel.sheared_box(*target.box))
-        if lattice.size <= _FEW_NODES * (8 if len(kernel.widths) == 3 else 1):
-            return AtPlaces(kernel, lattice)
-    return Direct(kernel, target)
+        nodes_a_cell = (target.spacing / on_grid.lattice.step).prod()
+        is_cheap = nodes_a_cell <= _NODES_A_CELL[ndim] or on_grid.size <= _FEW_GRID_NODES
+        return on_grid if is_cheap else Direct(kernel, target)
+    lattice = place_lattice(kernel, *kernel.sheared_box(*target.box))
+    is_cheap = lattice.size <= _FEW_PLACE_NODES[ndim]
+    return AtPlaces(kernel, lattice) if is_cheap else Direct(kernel, target)
 
 
 def _is_plain(target: Target, kernel: Kernel) -> bool:

@@ -16,7 +16,7 @@ from .._labels.crs import grid_mapping, transform
 from .blocks import Block, merge
 from .estimators import Estimator
 from .evaluation import at_points, on_target
-from .patterns import read_pattern
+from .patterns import Pattern, read_pattern
 from .study import Study
 from .targets import Grid, Places
 from .templates import Template, even_step
@@ -74,22 +74,10 @@ class Request:
         return result if self.chunks is None else result.chunk(point=self.chunks)
 
     def _places(self) -> tuple[Places, Any]:
-        study, space = self.study, self.study.space
-        at = self.at
-        if not hasattr(at, "dims") and np.shape(at) == (len(space),) and len(space) > 1:
-            at = np.array(at)[None] if np.asarray(at).dtype != object else at
-        if len(space) == 1 and not hasattr(at, "columns") and not hasattr(at, "dims"):
-            at = pd.DataFrame(
-                {space.columns[0]: space.labels(0, space.numbers(0, np.ravel(at), "at"))}
-            )
-        axes = dict(study.pattern.axes)
-        if hasattr(at, "geometry"):
-            axes |= {"x": "x", "y": "y"}
-        elif not (hasattr(at, "columns") or hasattr(at, "data_vars")):
-            axes = {"x": "x", "y": "y", "z": None, "time": None}
-        pattern = read_pattern(at, axes)
-        if pattern.space.dates != space.dates:
-            raise ValueError(f"at has the axes {pattern.space.names}; give {space.names}")
+        study = self.study
+        pattern = read_pattern(*_as_points(self.at, study.pattern))
+        if pattern.space.dates != study.space.dates:
+            raise ValueError(f"at has the axes {pattern.space.names}; give {study.space.names}")
         block = merge(pattern.blocks.compute())
         points = transform(block.points, pattern.crs or study.source_crs, study.crs)
         return Places(np.ascontiguousarray(block.by_row(points.T).T), (block.size,)), pattern.index
@@ -144,6 +132,21 @@ class Request:
         )
         unit = f" (it is a cell's side, in {self.study.space.unit or 'coordinate units'})"
         return f"{cause} {' × '.join(f'{n:.6g}' for n in counts)} cells: {remedy}{unit}"
+
+
+def _as_points(at: Any, pattern: Pattern) -> tuple[Any, dict[str, Any]]:
+    """A user's places, and the columns to read them by."""
+    space, plain = pattern.space, {"x": "x", "y": "y", "z": None, "time": None}
+    if hasattr(at, "geometry"):
+        return at, dict(pattern.axes) | {"x": "x", "y": "y"}
+    if hasattr(at, "columns") or hasattr(at, "data_vars"):
+        return at, dict(pattern.axes)
+    if len(space) == 1:
+        return space.labels(0, space.numbers(0, np.ravel(at), "at")), plain
+    if np.ndim(at) < 2:
+        values = np.ravel(at)
+        return (values if values.dtype == object else values[None]), plain
+    return at, plain
 
 
 def _chunk_sides(chunks: Any, shape: tuple[int, ...], layers: int, dims: Any) -> list[Any]:
@@ -229,8 +232,8 @@ def _like(values: Any, template: Template, study: Study) -> xr.DataArray:
     crs = template.crs or study.source_crs
     coords |= _reference(crs, template.axes, None if None in steps else steps)
     result = xr.DataArray(values, coords, ("layer", *template.dims[::-1]))
-    if template.grid(study.source_crs, study.crs).warp:
-        result.attrs["working_crs"] = study.crs.to_wkt()
+    if warp := template.grid(study.source_crs, study.crs).warp:
+        result.attrs["working_crs"] = warp[1].to_wkt()
     if isinstance(template.data, xr.DataArray):
         return result.transpose("layer", *(d for d in template.data.dims if d in template.dims))
     return result
@@ -247,7 +250,7 @@ def _reference(crs: Any, axes: list[Array], steps: Any) -> dict[Hashable, Any]:
     return {"spatial_ref": ((), 0, attrs)}
 
 
-def labelled(values: xr.DataArray, name: str, attrs: Mapping[str, Any]) -> xr.DataArray:
+def labelled(values: xr.DataArray, name: str, attrs: dict[str, Any]) -> xr.DataArray:
     result = values.rename(name)
     result.attrs = {key: value for key, value in (values.attrs | attrs).items() if value != ""}
     if "spatial_ref" in result.coords:

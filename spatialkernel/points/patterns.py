@@ -94,12 +94,12 @@ def _space(table: Table, axes: Mapping[str, Any]) -> Space:
         if name not in (_X, _Y):
             _require(table, name, argument, "iufM")
     columns = (*plane, *(name for _, name in extra))
-    if not columns or len(set(columns)) < len(columns):
-        raise ValueError(f"x, y, z and time name the columns {columns}; name each axis once")
     dates = tuple(name in table.dtypes and table.dtypes[name].kind == "M" for name in columns)
     names = [str(name) for name in columns]
     if len(plane) > 1 and not any(dates[:2]):
         names[:2] = "x", "y"
+    if not columns or len(set(columns)) < len(columns) or len(set(names)) < len(names):
+        raise ValueError(f"x, y, z and time give the axes {names}; name each axis once")
     times = tuple(date or name == axes["time"] for date, name in zip(dates, columns, strict=True))
     return Space(tuple(names), columns, dates, times, table.units.get(columns[0], ""))
 

@@ -145,7 +145,10 @@ def given_covariance(study: Study, bandwidth: Any) -> Array:
                 f"positive definite one of {ndim} × {ndim}"
             )
     else:
-        covariance = np.diag(study.space.widths(bandwidth, "bandwidth") ** 2)
+        widths = study.space.widths(bandwidth, "bandwidth")
+        if np.abs(np.log10(widths)).max() > 40:
+            raise ValueError(f"bandwidth={bandwidth!r} must lie between 1e-40 and 1e40")
+        covariance = np.diag(widths**2)
     is_degrees = study.source_crs is not None and study.source_crs.is_geographic
     if is_degrees and not study.crs_is_named and np.diag(covariance)[:2].min() < 1:
         raise ValueError(

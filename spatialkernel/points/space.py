@@ -94,7 +94,7 @@ def as_numbers(values: Any) -> Array:
         elif not isinstance(values.dtype, np.dtype) or values.dtype == object:
             values = values.to_numpy(float, na_value=np.nan)
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     values = np.asarray(values)
     if values.dtype.kind == "M":
         return (values - _EPOCH) / np.timedelta64(1, "s")

@@ -11,7 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from .._chunks.parts import Parts, add
-from .._labels.crs import as_crs, differ, is_true, length_unit, transform, working_crs
+from .._labels.crs import as_crs, differ, is_distorted, is_true, length_unit, transform, working_crs
 from .._numerics.pairs import bounds
 from .blocks import Block, Box, extent, merge
 from .estimators import Tally
@@ -48,7 +48,7 @@ class Study:
             self.blocks = self.blocks.map(_inside, self._given)
         self.has_warned = False
         if not self.is_lazy:
-            self.tally  # noqa: B018 (warns of the points left out)
+            _ = self.tally  # warns of the points left out
 
     @property
     def is_lazy(self) -> bool:
@@ -130,7 +130,9 @@ def _declared(
         return None, None
     if pattern.crs is not None:
         return pattern.crs, crs
-    return crs or limits.crs or (template.crs if template else None), None
+    if crs is not None:
+        return crs, None if is_distorted(crs) else crs
+    return limits.crs or (template.crs if template else None), None
 
 
 def projected(blocks: Parts, source: Any, target: Any) -> Parts:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 import xarray as xr
 
 from .._chunks.parts import Parts
@@ -34,6 +35,8 @@ def as_table(points: Any, wanted: list[Any], arrays: Mapping[str, Any]) -> Table
         return points
     if isinstance(points, str | os.PathLike):
         raise TypeError(f"points={points!r} is a path; read it first, with geopandas.read_file")
+    if isinstance(points, Mapping) and not isinstance(points, xr.Dataset):
+        points = pd.DataFrame(points)
     if isinstance(points, xr.DataArray):
         is_matrix = points.ndim == 2 or not set(wanted) & {*points.coords, points.name}
         points = points.data if is_matrix else points.to_dataset(name=points.name or "value")
@@ -96,7 +99,10 @@ def _of_dataset(data: xr.Dataset, wanted: list[Any], arrays: Mapping[str, Any]) 
 
 def _of_array(points: Any, arrays: Mapping[str, Any]) -> Table:
     values = points if hasattr(points, "dask") else np.asanyarray(points)
-    if values.dtype == object and values.ndim == 1:
+    if values.dtype == object and values.ndim < 2:
+        values = values.ravel()
+        if not shapely.is_valid_input(values).all():
+            raise TypeError(f"points is a {type(points).__name__}; give a table or an (n, d) array")
         crs = getattr(points, "crs", None)
         return _of_columns({"geometry": values, **arrays}, {}, "geometry", crs, None)
     values = values[:, None] if values.ndim == 1 else values

@@ -95,6 +95,12 @@ class Grid:
             low[:2], high[:2] = least - margin, greatest + margin
         return low, high
 
+    @property
+    def spacing(self) -> Array:
+        """The mean distance between cells in the working plane."""
+        low, high = self.box
+        return (high - low) / np.maximum(np.array(self.shape[::-1]) - 1, 1)
+
     def masks(self, window: Window) -> list[Array]:
         """Factors of the array that says which cells are inside the window."""
         return self.places.masks(window) if self.warp else window.masks(self.axes)
@@ -103,7 +109,7 @@ class Grid:
         """Factors of the kernel's mass in the window, about the cells inside it."""
         if self.warp or not kernel.is_separable:
             return self.places.masses(window, kernel, masks)
-        return mass_factors(window, kernel, self.axes)
+        return mass_factors(window, kernel, self.axes, self.steps)
 
 
 Target = Grid | Places

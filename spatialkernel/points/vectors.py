@@ -19,6 +19,7 @@ from .windows import edges_of, repaired, reprojected, shapes_of
 
 Array = NDArray[Any]
 
+_EQUAL_AREA = "EPSG:6933"
 _PLANE = Space(("x", "y"), ("x", "y"), (False, False), (False, False))
 
 
@@ -66,6 +67,8 @@ def _read_map(raster: Any) -> tuple[xr.DataArray, _Cells]:
         )
     corner = np.array([axis[0] for axis in template.axes]) - np.array(steps) / 2
     working = as_crs(raster.attrs.get("working_crs"), "attrs['working_crs']")
+    if working is None and template.crs is not None and template.crs.is_geographic:
+        working = as_crs(_EQUAL_AREA, "crs")
     cells = _Cells(corner, np.array(steps), template.crs, working)
     return raster.transpose(..., *template.dims[::-1]), cells
 

@@ -46,7 +46,7 @@ def pattern(count, window="box", seed=0):
 
 
 def spatstat(points, window, call):
-    """Seconds for an R expression in the pattern X, or None without R."""
+    """Processor seconds for an R expression in the pattern X, or None without R."""
     if not shutil.which("Rscript"):
         report("spatstat", "skipped: Rscript is not on PATH")
         return None
@@ -64,7 +64,7 @@ def spatstat(points, window, call):
             f"suppressMessages(library(spatstat.explore)); n <- {len(points)}\n"
             f"xy <- readBin('xy', 'double', 2 * n)\n"
             f"X <- ppp(xy[1:n], xy[n + 1:n], window={owin}, check=FALSE)\n"
-            f"invisible(density(X[1:99])); cat(system.time({call})[['elapsed']])\n"
+            f"invisible(density(X[1:99])); cat(sum(system.time({call})[1:2]))\n"
         )
         done = subprocess.run(["Rscript", "run.R"], cwd=folder, capture_output=True, check=True)
     return float(done.stdout.split()[-1])

@@ -77,7 +77,7 @@ def test_any_cell_size_in_any_dimension(ndim, log_width, cells, count, edge, see
         exact = ((terms(places, points, widths, box, edge) * weights) ** power).sum(axis=1)
         assert (
             np.abs(values**power - exact).max()
-            <= 2e-4 * exact.max() + 1e-6 * widths.prod() ** -power
+            <= 2e-4 * exact.max() + 1e-8 * widths.prod() ** -power
         )
     at_points = sk.intensity(points, widths, at="points", **options).estimate
     np.testing.assert_allclose(at_points, terms(points, points, widths, box, edge) @ weights, 1e-3)
