@@ -99,11 +99,11 @@ class _Model:
 
     def __init__(self, spectrum: Spectrum) -> None:
         self._spectrum = spectrum
-        densities = (*_signal_densities(spectrum.frequencies), 1.0)
+        densities = (*_signal_densities(spectrum.frequencies), np.ones(()))
         self._columns = [spectrum.predicted(density) for density in densities]
         self._weights = (1 / spectrum.samples + _MODEL_ERROR**2) ** -0.5
         # Bands with next to no power say nothing about the noise that matters.
-        is_fine = spectrum.averaged(sum(along**2 for along in spectrum.frequencies)) > 0.1
+        is_fine = spectrum.averaged(spectrum.squares) > 0.1
         self._floor = 0.01 * np.average(spectrum.power, weights=spectrum.samples * is_fine + 1e-9)
 
     def fit(self, shape: str = "", lengths: tuple[float, ...] = ()) -> _Fit:

@@ -15,15 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .discrete_gaussian import REACH, radius
-from .sweeps import Filter
+from .sweeps import Filter, Slide
 
 Array = NDArray[Any]
+Steps = Sequence[Filter | Slide]  # along one axis
 
-WIDE = 4.7  # cells; from here two steps cost less than one
+# Widths in cells from which two steps cost less than one. Along a long axis that is smoothed
+# alone, there may be too few lines to repay setting them up.
+_WIDE, _WIDE_FOR_SERIES = 5, 80
+_LONG = 2**15
 # Nodes are at most _NODE_STEP widths apart. Spreading is _SPREAD node steps wide and reads
 # _SPREAD_REACH nodes to each side. Aliasing and truncation then each stay under 1e-4.
-_NODE_STEP = 0.65
-_SPREAD = 0.89
+_NODE_STEP = 0.6
+_SPREAD = 0.88
 _SPREAD_REACH = 4
 
 
@@ -40,12 +44,13 @@ class AxisKernel:
     period: float = 0.0  # set if the kernel wraps round by itself, and needs the whole axis
 
     @classmethod
-    def even(cls, width: float, size: int) -> "AxisKernel":
-        return cls(width, (size - 1) / 2, int(_NODE_STEP * width) if width >= WIDE else 0)
+    def even(cls, width: float, size: int, is_alone: bool = False) -> "AxisKernel":
+        is_wide = width >= (_WIDE_FOR_SERIES if is_alone and size > _LONG else _WIDE)
+        return cls(width, (size - 1) / 2, int(_NODE_STEP * width) if is_wide else 0)
 
     @classmethod
     def uneven(cls, width: float, middle: float, spacing: float) -> "AxisKernel":
-        return cls(width, middle, _NODE_STEP * width if width >= WIDE * spacing else 0)
+        return cls(width, middle, _NODE_STEP * width if width >= _WIDE * spacing else 0)
 
     def wrapped(self, period: float) -> "AxisKernel":
         width = min(self.width, 2 * period)  # flat by then
@@ -64,19 +69,17 @@ class AxisKernel:
 
 def axis_filters(
     kernel: AxisKernel, positions: Array | None, start: int, size: int, core: slice
-) -> list[Filter]:
+) -> Steps:
     """The one or two filters that take a window of `size` cells from `start` to its `core`."""
     if positions is not None:
         make = _wrapped_filters if kernel.period else _uneven_filters
         return _normalised(make(kernel, positions, positions[core]), size)
     middle = (kernel.middle - start) % kernel.node_step if kernel.node_step else 0
-    make_even = _cached_even_filters if size < 2**15 else _even_filters
+    make_even = _cached_even_filters if size <= _LONG else _even_filters
     return make_even(replace(kernel, middle=middle), size, core.start, core.stop)
 
 
-def apply_filters(
-    filters: Sequence[Sequence[Filter]], values: Array, out: Array | None = None
-) -> Array:
+def apply_filters(filters: Sequence[Steps], values: Array, out: Array | None = None) -> Array:
     """Apply each axis's filters, doing as much as possible while the array is coarse."""
     steps = [(axis, pair[0]) for axis, pair in enumerate(filters) if len(pair) == 2]
     single = [(axis, only[0]) for axis, only in enumerate(filters) if len(only) == 1]
@@ -87,25 +90,25 @@ def apply_filters(
     return step(values, axis, out if out is not None and out.flags.c_contiguous else None)
 
 
-def _even_filters(kernel: AxisKernel, size: int, first: int, stop: int) -> list[Filter]:
-    cells, step = np.arange(first, stop), int(kernel.node_step)
+def _even_filters(kernel: AxisKernel, size: int, first: int, stop: int) -> Steps:
+    step = int(kernel.node_step)
     if not step:
-        offsets = np.arange(-radius(kernel.width), radius(kernel.width) + 1)
-        only = _repeating(cells + offsets[0], 0, _bell(offsets / kernel.width)[None])
-        return _normalised([replace(only, slides=True)], size)
+        cells = radius(kernel.width)
+        weights = _bell(np.arange(-cells, cells + 1) / kernel.width)
+        return [Slide(weights / weights.sum(), first - cells, stop - first, size)]
     # Node k is at whole + fraction + k × step, where the fraction is 0 or 1/2.
     whole, fraction = int(kernel.middle), kernel.middle % 1
     gather_width, spread_width = kernel.step_widths
-    below, phases = np.divmod(cells - whole - math.ceil(fraction), step)
+    below, phases = np.divmod(np.arange(first, stop) - whole - math.ceil(fraction), step)
     nodes = np.arange(below[0] + 1 - _SPREAD_REACH, below[-1] + 1 + _SPREAD_REACH)
     reach = REACH * gather_width
     offsets = np.arange(math.ceil(fraction - reach), math.floor(fraction + reach) + 1)
     weights = _bell((offsets - fraction) / gather_width)
-    gather = _repeating(whole + nodes * step + offsets[0], 0, weights[None] / weights.sum())
+    gather = Filter.repeating(whole + nodes * step + offsets[0], 0, weights[None] / weights.sum())
     distances = np.arange(1 - _SPREAD_REACH, 1 + _SPREAD_REACH) * step - fraction
     distances = distances - np.arange(step)[:, None]
     table = _bell(distances / spread_width) * (distances < _SPREAD_REACH * step)
-    return _normalised([gather, _repeating(below - below[0], phases, table)], size)
+    return _normalised([gather, Filter.repeating(below - below[0], phases, table)], size)
 
 
 _cached_even_filters = lru_cache(64)(_even_filters)
@@ -134,14 +137,8 @@ def _wrapped_filters(kernel: AxisKernel, positions: Array, targets: Array) -> li
         (positions, nodes), (nodes, targets), kernel.step_widths, strict=True
     ):
         table = np.sum([_bell((sinks[:, None] - sources + turn) / width) for turn in turns], axis=0)
-        filters.append(_repeating(np.zeros(len(sinks), int), np.arange(len(sinks)), table))
+        filters.append(Filter.repeating(np.zeros(len(sinks), int), np.arange(len(sinks)), table))
     return filters
-
-
-def _repeating(starts: Array, rows: Array | int, table: Array) -> Filter:
-    """Output i applies `table[rows[i]]` to the inputs from `starts[i]`."""
-    taps = table.shape[1]
-    return Filter(starts, starts + taps, rows * taps - starts, table.ravel(), np.ones(len(starts)))
 
 
 def _sampled(positions: Array, targets: Array, width: float, reach: float) -> Filter:

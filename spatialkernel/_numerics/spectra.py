@@ -33,7 +33,8 @@ class Spectrum:
         self.shape = tuple(min(size, _SIDES.get(ndim, 6)) for size in images.shape[1:])
         self.frequencies = _frequencies(self.shape)
         trend_width = np.clip(max(self.shape) / 8, 2, 7)
-        self._passed = np.expm1(-0.5 * trend_width**2 * sum(w**2 for w in self.frequencies)) ** 4
+        self.squares = sum((along**2 for along in self.frequencies), np.zeros(()))
+        self._passed = np.expm1(-0.5 * trend_width**2 * self.squares) ** 4
         self._bands = _band_numbers(self.shape, _BANDS.get(ndim, 3))
         self._sizes = np.bincount(self._bands)
 
@@ -52,7 +53,7 @@ class Spectrum:
         """The mean over each band of values given at `frequencies`."""
         return np.bincount(self._bands, density.ravel()) / self._sizes
 
-    def predicted(self, density: Array | float) -> Array:
+    def predicted(self, density: Array) -> Array:
         """The `power` that a process with this spectral density would show, on average."""
         covariance = fft.irfftn(density * self._passed, self.shape)
         return self.averaged(fft.rfftn(covariance * self._pairs).real)
@@ -74,13 +75,13 @@ def _band_numbers(shape: Sequence[int], count: int) -> Array:
 
 def _local_mean(images: Array, width: float, fill_gaps: bool = False) -> Array:
     whole = tuple(slice(0, size) for size in images.shape)
-    filters = [[]] + [
+    filters = [
         axis_filters(AxisKernel.even(width, size), None, 0, size, slice(0, size))
         for size in images.shape[1:]
     ]
     means = np.empty(images.shape, images.dtype)
     smooth_with_gaps(
-        lambda cells, _: apply_filters(filters, cells), images, whole, means, fill_gaps
+        lambda cells, _: apply_filters([[], *filters], cells), images, whole, means, fill_gaps
     )
     return means
 

@@ -1,13 +1,20 @@
 """One-dimensional filters whose outputs share weights, tuned for large images.
 
-Unlike a `separable.Band`, a `Filter` on evenly spaced cells stores its kernel only once.
+Unlike a `separable.Band`, these store a repeating kernel only once. Each is called with float
+values, an axis, and perhaps a contiguous array that it may use for the result.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from .jit import jit
@@ -15,16 +22,16 @@ from .separable import _read_only, roll_axes
 
 Array = NDArray[Any]
 
-_SHORT_ROW = 16  # cells; shorter rows do not fill the vector registers
-_CACHED_ROWS = 64
+_VECTOR_BYTES = 64
+_SHORT_ROW = 16  # cells; a shorter row does not fill a vector
+_TAPS = 32  # input rows read at once: more would defeat the cache's prefetching
 
 
 @dataclass(frozen=True)
 class Filter:
     """Output i is scales[i] × Σ weights[offsets[i] + j] × input[j] over starts[i] <= j < stops[i].
 
-    Starts and stops ascend. Inputs past either end count as zero. A filter that `slides` has one
-    kernel, which moves one input for each output.
+    Starts and stops ascend. Inputs past either end count as zero.
     """
 
     starts: NDArray[np.int64]
@@ -32,29 +39,65 @@ class Filter:
     offsets: NDArray[np.int64]
     weights: Array
     scales: Array
-    slides: bool = False
+
+    @classmethod
+    def repeating(cls, starts: Array, rows: Array | int, table: Array) -> "Filter":
+        """Output i applies `table[rows[i]]` to the inputs from `starts[i]`."""
+        taps = table.shape[1]
+        return cls(starts, starts + taps, rows * taps - starts, table.ravel(), np.ones(len(starts)))
 
     def __call__(self, values: Array, axis: int = 0, out: Array | None = None) -> Array:
-        """Filter float `values` along `axis`, using the contiguous array `out` if it can."""
-        leading, trailing = values.shape[:axis], values.shape[axis + 1 :]
-        before, after = math.prod(leading), math.prod(trailing)
-        if after < _SHORT_ROW <= before and not self.slides:
+        before, after = math.prod(values.shape[:axis]), math.prod(values.shape[axis + 1 :])
+        if after < _SHORT_ROW <= before:
             return roll_axes(self(roll_axes(values, axis)), values.ndim - axis)
-        if out is None:
-            out = np.empty((*leading, len(self.starts), *trailing), values.dtype)
-        arrays = (
-            self.weights.astype(values.dtype),
-            self.scales.astype(values.dtype),
-            _read_only(values).reshape(before, -1),
-            out.reshape(before, -1),
-            after,
+        out = _output(values, axis, len(self.starts), out)
+        source, target = _read_only(values).reshape(before, -1), out.reshape(before, -1)
+        loop = _combine_rows if after >= _SHORT_ROW else _combine_cells
+        loop(
+            self.starts, self.stops, self.offsets, self.weights, self.scales, source, target, after
         )
-        if self.slides and after < _SHORT_ROW:
-            _slide(self.starts[0], *arrays)
-        else:
-            limits = np.maximum(self.starts, 0), np.minimum(self.stops, values.shape[axis])
-            _combine_rows(*limits, self.offsets, *arrays)
         return out
+
+
+@dataclass(frozen=True)
+class Slide:
+    """Weighted means of `size` inputs under one kernel, whose first place is at input `start`."""
+
+    weights: Array  # they sum to 1
+    start: int
+    count: int  # of outputs
+    size: int
+
+    def __call__(self, values: Array, axis: int = 0, out: Array | None = None) -> Array:
+        before, after = math.prod(values.shape[:axis]), math.prod(values.shape[axis + 1 :])
+        if after >= _SHORT_ROW:
+            return self._filter(values, axis, out)
+        out = _output(values, axis, self.count, out)
+        source, target = _read_only(values).reshape(before, -1), out.reshape(before, -1)
+        _slide(self.start, self.weights.astype(out.dtype), *self._ends, source, target, after)
+        return out
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        """The outputs whose kernels overhang the input, and the factors that make up for it."""
+        taps = len(self.weights)
+        head = np.arange(min(-self.start, self.count))
+        tail = np.arange(max(self.size - taps - self.start + 1, len(head)), self.count)
+        first = self.start + np.concatenate([head, tail])
+        sums = np.append(0, self.weights.cumsum())
+        inside = sums.take(self.size - first, mode="clip") - sums.take(-first, mode="clip")
+        return first - self.start, 1 / inside
+
+    @cached_property
+    def _filter(self) -> Filter:
+        general = Filter.repeating(self.start + np.arange(self.count), 0, self.weights[None])
+        general.scales[self._ends[0]] = self._ends[1]
+        return general
+
+
+def _output(values: Array, axis: int, count: int, out: Array | None) -> Array:
+    shape = (*values.shape[:axis], count, *values.shape[axis + 1 :])
+    return np.empty(shape, values.dtype) if out is None else out
 
 
 @jit
@@ -68,73 +111,144 @@ def _combine_rows(
     out: Array,
     length: int,
 ) -> None:
-    """A long filter takes the input rows a group at a time, so that each is fetched once."""
+    """Four output rows at a time, as a small dense matrix times the input rows that they read."""
+    last = len(starts) - 1
+    dense, spare = np.empty(4 * _TAPS, out.dtype), np.empty(4 * _VECTOR_BYTES, out.dtype)
     for b in range(len(out)):
         source, target = values[b], out[b]
-        done, unfinished, limit = starts.copy(), 0, 0
-        while unfinished < len(starts):
-            limit += _CACHED_ROWS if length > 1 else len(source)
-            for i in range(unfinished, len(starts)):
-                if starts[i] > limit:
-                    break
-                first = done[i]
-                if first == starts[i]:
-                    target[i * length : (i + 1) * length] = 0
-                done[i] = min(first + ((limit - first) // 8 + 1) * 8, stops[i])
-                taps = weights[offsets[i] + first : offsets[i] + max(done[i], first)]
-                row = target[i * length : (i + 1) * length]
-                _add_taps(row, source[first * length :], length, taps, scales[i])
-                if i == unfinished and done[i] == stops[i]:
-                    unfinished += 1
+        for i in range(0, len(starts), 4):
+            rows = (i, min(i + 1, last), min(i + 2, last), min(i + 3, last))
+            places = (rows[0] * length, rows[1] * length, rows[2] * length, rows[3] * length)
+            low, high = max(starts[i], 0), min(stops[rows[3]], len(source) // length)
+            for first in range(low, max(high, low + 1), _TAPS):
+                taps, adds = min(high - first, _TAPS), first > low
+                for k in range(4 * taps):
+                    row, j = rows[k % 4], first + k // 4
+                    is_read = starts[row] <= j < stops[row]
+                    dense[k] = scales[row] * weights[offsets[row] + j] if is_read else 0
+                _multiply_rows(
+                    target, places, source, first * length, length, dense, taps, adds, spare
+                )
+
+
+@jit
+def _multiply_rows(
+    out: Array,
+    places: tuple[int, ...],
+    values: Array,
+    first: int,
+    length: int,
+    weights: Array,
+    taps: int,
+    adds: bool,
+    spare: Array,
+) -> None:
+    """`_multiply` along whole rows. Reads that start on a cache line are up to twice as fast."""
+    lanes = _VECTOR_BYTES // out.itemsize
+    head = (-np.intp(values.ctypes.data) // out.itemsize - first) % lanes
+    tail = length - (length - head) % lanes
+    for j in range(head, tail, lanes):
+        _multiply(out, places, j, values, first, length, weights, taps, adds)
+    for at, start, stop in ((0, 0, head), (length - lanes, tail, length)):
+        if start < stop:
+            rows = (-at, lanes - at, 2 * lanes - at, 3 * lanes - at)
+            _multiply(spare, rows, at, values, first, length, weights, taps, False)
+            for r in range(4):
+                for j in range(start, stop if r == 0 or places[r] > places[r - 1] else 0):
+                    out[places[r] + j] = spare[rows[r] + j] + (out[places[r] + j] if adds else 0)
+
+
+@jit
+def _combine_cells(
+    starts: Array,
+    stops: Array,
+    offsets: Array,
+    weights: Array,
+    scales: Array,
+    values: Array,
+    out: Array,
+    length: int,
+) -> None:
+    size = values.shape[1] // length
+    for b in range(len(out)):
+        for i in range(len(starts)):
+            for c in range(length):
+                total = 0.0
+                for j in range(max(starts[i], 0), min(stops[i], size)):
+                    total += (
+                        weights[np.uint64(offsets[i] + j)] * values[b, np.uint64(j * length + c)]
+                    )
+                out[b, i * length + c] = scales[i] * total
 
 
 @jit
 def _slide(
-    start: int, weights: Array, scales: Array, values: Array, out: Array, stride: int
+    start: int, weights: Array, ends: Array, factors: Array, values: Array, out: Array, stride: int
 ) -> None:
-    """Filter whole lines at once, as sums of shifted copies."""
-    padded = np.zeros(out.shape[1] + (len(weights) - 1) * stride, out.dtype)
+    """Each line is a sum of shifted copies of itself, padded with zeros."""
+    length, lanes = out.shape[1], 4 * _VECTOR_BYTES // out.itemsize
+    padded = np.zeros(max(length, lanes) + (len(weights) - 1) * stride, out.dtype)
     skipped, blank = max(start, 0) * stride, max(-start, 0) * stride
-    inside = padded[blank : blank + values.shape[1] - skipped]
-    factors = np.empty(out.shape[1], out.dtype)
-    for j in range(len(factors)):
-        factors[j] = scales[j // stride]
+    inside, spare = padded[blank : blank + values.shape[1] - skipped], np.empty(lanes, out.dtype)
     for b in range(len(out)):
         source, row = values[b, skipped:], out[b]
         for j in range(len(inside)):
             inside[j] = source[j]
-        row[:] = 0
-        _add_taps(row, padded, stride, weights, out.dtype.type(1))
-        for j in range(len(row)):
-            row[j] *= factors[j]
+        target = row if length >= lanes else spare
+        for j in range(0, length, lanes):
+            at = min(j, len(target) - lanes)  # the last vector may overlap the one before
+            _multiply(target, (0,), at, padded, 0, stride, weights, len(weights), False)
+        if length < lanes:
+            for j in range(length):
+                row[j] = spare[j]
+        for k in range(len(ends)):
+            for j in range(ends[k] * stride, (ends[k] + 1) * stride):
+                row[j] *= factors[k]
 
 
-@jit
-def _add_taps(row: Array, values: Array, stride: int, taps: Array, scale: Any) -> None:
-    """row[j] += scale × Σ taps[k] × values[k × stride + j], many taps to each store."""
-    s, size, k = np.uint64(stride), np.uint64(len(row)), 0
-    if stride == 1 and size == 1:
-        total = row.dtype.type(0)
-        for k in range(len(taps)):
-            total += taps[k] * values[k]
-        row[0] += scale * total
-        return
-    while k + 8 <= len(taps):
-        w0, w1, w2, w3, w4, w5, w6, w7 = taps[k : k + 8]
-        p0 = np.uint64(k) * s
-        p1, p2, p3, p4 = p0 + s, p0 + s + s, p0 + s + s + s, p0 + s + s + s + s
-        p5, p6, p7 = p4 + s, p4 + s + s, p4 + s + s + s
-        for j in range(size):
-            row[j] += scale * (
-                w0 * values[p0 + j] + w1 * values[p1 + j] + w2 * values[p2 + j]
-                + w3 * values[p3 + j] + w4 * values[p4 + j] + w5 * values[p5 + j]
-                + w6 * values[p6 + j] + w7 * values[p7 + j]
-            )  # fmt: skip
-        k += 8
-    while k < len(taps):  # up to three at a time; a missing tap repeats the last with no weight
-        k1, k2, zero = min(k + 1, len(taps) - 1), min(k + 2, len(taps) - 1), row.dtype.type(0)
-        w0, w1, w2 = taps[k], taps[k1] if k1 > k else zero, taps[k2] if k2 > k1 else zero
-        p0, p1, p2 = np.uint64(k) * s, np.uint64(k1) * s, np.uint64(k2) * s
-        for j in range(size):
-            row[j] += scale * (w0 * values[p0 + j] + w1 * values[p1 + j] + w2 * values[p2 + j])
-        k += 3
+@cast(Callable[..., Any], intrinsic)
+def _multiply(_, out, places, at, values, first, stride, weights, taps, adds):  # type: ignore[no-untyped-def]
+    """out[places[r] + j] (+)= Σₖ weights[k, r] × values[first + k × stride + j], for j from `at`.
+
+    It fills four vectors: one at each of four places, or four in a row at one. They are LLVM's
+    portable vectors, because numba's own loops do not keep such sums in registers.
+    """
+    index = types.intp
+    signature = types.void(out, places, index, values, index, index, weights, index, types.boolean)
+    size = out.dtype.bitwidth // 8
+    lanes = 4 * _VECTOR_BYTES // size // len(places)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, rows, at, source, first, stride, table, taps, adds = (
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        vector = ir.VectorType(context.get_value_type(out.dtype), lanes)
+        zeros, first_lane = vector(None), ir.VectorType(ir.IntType(32), lanes)(None)
+
+        def address(array: Any, offset: Any) -> Any:
+            return builder.bitcast(
+                builder.gep(array, [builder.add(offset, at)]), vector.as_pointer()
+            )
+
+        targets = [address(target, row) for row in cgutils.unpack_tuple(builder, rows)]
+        totals = [cgutils.alloca_once_value(builder, zeros) for _ in targets]
+        with builder.if_then(adds):
+            for place, total in zip(targets, totals, strict=True):
+                builder.store(builder.load(place, align=size), total)
+        with cgutils.for_range(builder, taps) as tap:
+            offset = builder.add(first, builder.mul(tap.index, stride))
+            cells = builder.load(address(source, offset), align=size)
+            row = builder.gep(table, [builder.mul(tap.index, at.type(len(totals)))])
+            for r, total in enumerate(totals):
+                weight = builder.load(builder.gep(row, [at.type(r)]))
+                weight = builder.insert_element(zeros, weight, ir.IntType(32)(0))
+                weight = builder.shuffle_vector(weight, weight, first_lane)
+                term = builder.fmul(weight, cells, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for place, total in zip(targets, totals, strict=True):
+            builder.store(builder.load(total), place, align=size)
+
+    return signature, generate

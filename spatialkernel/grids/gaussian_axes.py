@@ -77,6 +77,8 @@ def diagonal_covariance(
     data: xr.DataArray, grid: Sequence[GridAxis], widths: Widths, argument: str
 ) -> Array:
     """The covariance for a `bandwidth` or `fwhm`, in the order of `grid`."""
+    if isinstance(widths, list | tuple) or getattr(widths, "ndim", 0):
+        raise TypeError(f"{argument}={widths!r} must be one width, or a mapping by dimension")
     axes = [along.axis for along in grid]
     by_dim = widths_along(data, axes, widths, argument)
     if missing := [axis.dim for axis in axes if axis.dim not in by_dim]:
@@ -139,5 +141,6 @@ def _even_step(positions: Array) -> float | None:
     if len(positions) < 2:
         return 1.0
     step = float(positions[-1] - positions[0]) / (len(positions) - 1)
-    stray = np.abs(positions - positions[0] - step * np.arange(len(positions))).max()
-    return step if stray < _EVEN * step else None
+    strays = np.linspace(positions[0], positions[-1], len(positions))
+    strays -= positions
+    return step if max(strays.max(), -strays.min()) < _EVEN * step else None

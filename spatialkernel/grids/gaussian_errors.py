@@ -48,9 +48,9 @@ class EstimatedError:
         values[~np.isfinite(values)] = np.nan
         if tiles[0][0].barrier is not None:
             values[np.broadcast_to([tile.barrier for tile, _ in tiles], values.shape)] = np.nan
-        _check_enough(np.count_nonzero(~np.isnan(values)))
+        _check_enough(int(np.isfinite(values).sum()))
         scale = float(np.nanstd(values)) or 1.0
-        values = ((values - np.nanmean(values)) / scale).astype("float32")
+        values = ((values - np.nanmean(values)) / scale).astype("float32", order="C")
         scored = values[:, *tiles[0][1]]
         noise = fit_noise(scored.reshape(-1, *scored.shape[-len(image.grid) :]))
         images = values.reshape(-1, *values.shape[-len(image.grid) :])
@@ -73,7 +73,7 @@ class EstimatedError:
             fitted = smooth_array(values, tile.grid, covariance, tile.barrier)[scored]
             echo = smooth_array(draw, tile.grid, covariance, tile.barrier)[scored]
             terms = (values[scored] - fitted) ** 2 + draw[scored] * (2 * echo - draw[scored])
-            total += terms.sum(dtype=float, where=terms == terms)
+            total += np.nansum(terms, dtype=float)
         return total * self._factor
 
 

@@ -30,6 +30,12 @@ def smooth_array(
     values: Any, grid: Grid, covariance: Array, barrier: Any = None, fill_gaps: bool = False
 ) -> Any:
     """Smooth a NumPy or dask array. `barrier` has as many axes, each as long or of length 1."""
+    order = _memory_order(values)
+    if order != sorted(order):
+        grid = {order.index(k): along for k, along in grid.items()}
+        barrier = None if barrier is None else barrier.transpose(order)
+        result = smooth_array(values.transpose(order), grid, covariance, barrier, fill_gaps)
+        return result.transpose(np.argsort(order))
     arrays, widths = [values], np.sqrt(np.diag(covariance)).tolist()
     is_rotated = np.count_nonzero(covariance) > len(covariance)
     if values.size == 0:
@@ -48,20 +54,26 @@ def smooth_array(
 Plan = tuple[Any, dict[int, Halo], int]  # the function that fills, its halos, its cells a window
 
 
+def _memory_order(values: Any) -> list[int]:
+    """The axes from slowest to fastest in memory: a transposed view need not be copied."""
+    strides = values.strides if isinstance(values, np.ndarray) else None
+    return sorted(range(values.ndim), key=lambda k: -(abs(strides[k]) or np.inf) if strides else 0)
+
+
 def _separable(grid: Grid, widths: Sequence[float]) -> Plan:
     kernels, halos = {}, {}
     for (k, along), width in zip(grid.items(), widths, strict=True):
-        kernels[k], halos[k] = _axis_kernel(along, width)
+        kernels[k], halos[k] = _axis_kernel(along, width, len(grid) == 1)
     # Wide kernels have long halos, but need little scratch memory.
     first = min(grid)
     scale = np.clip(halos[first].depth(grid[first].size) / 16, 1, 16)
     return partial(_fill_separable, kernels), halos, int(2**20 * scale)
 
 
-def _axis_kernel(along: GridAxis, width: float) -> tuple[AxisKernel, Halo]:
+def _axis_kernel(along: GridAxis, width: float, is_alone: bool) -> tuple[AxisKernel, Halo]:
     positions = along.axis.positions
     if along.step and width < along.step * along.size / (12 if along.period else 1):
-        kernel = AxisKernel.even(matched_width(width / along.step), along.size)
+        kernel = AxisKernel.even(matched_width(width / along.step), along.size, is_alone)
         cells = math.ceil(kernel.reach) if kernel.node_step else radius(kernel.width)
         return kernel, Halo(cells=cells, period=along.period)
     steps = np.diff(positions)

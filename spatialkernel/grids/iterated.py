@@ -100,7 +100,7 @@ def iterated_smooth(
         dim = list(size)
     if isinstance(data, xr.Dataset):
         options = {"iterations": iterations, "stack": kept or False, "fill_gaps": fill_gaps}
-        return _over_variables(data, argument, size, dim, periodic, barrier=barrier, **options)
+        return _over_variables(data, argument, size, dim, periodic, barrier, **options)
 
     image = prepare(data, dim, periodic, barrier)
     step = _step_covariance(data, image, argument, size, steps)
@@ -177,7 +177,13 @@ def _attributes(
 
 
 def _over_variables(
-    data: xr.Dataset, argument: str, size: Any, dim: Dims, periodic: Periodic, **options: Any
+    data: xr.Dataset,
+    argument: str,
+    size: Any,
+    dim: Dims,
+    periodic: Periodic,
+    barrier: Any,
+    **options: Any,
 ) -> xr.Dataset:
     """Variables that are not numbers, are cell bounds or lack the dimensions pass through."""
     everything: Any = data
@@ -197,10 +203,19 @@ def _over_variables(
             rows = [key in has for key in listed(dim)]
             own = np.asarray(size)[np.ix_(rows, rows)]
         own_options = {argument: own, "dim": along, "periodic": _only(periodic, has)}
+        if _spans(variable, barrier, data):
+            own_options["barrier"] = barrier
         smoothed[name] = iterated_smooth(variable, **own_options, **options)
     if not smoothed:
         raise ValueError(f"none of {list(data.data_vars)} holds numbers along dim={dim!r}")
     return data.assign(smoothed)
+
+
+def _spans(variable: xr.DataArray, barrier: Any, data: xr.Dataset) -> bool:
+    """False for a variable that lacks one of the barrier's dimensions, such as a profile."""
+    if isinstance(barrier, xr.DataArray):
+        return not (set(barrier.dims) & set(data.dims)) - set(variable.dims)
+    return variable.ndim >= np.ndim(barrier)
 
 
 def _only(names: Any, kept: set[Hashable]) -> Any:

@@ -39,7 +39,7 @@ def _scipy(values, width, repeats=1):
 
 def bench_accuracy():
     values = _noise(1500, 1500)
-    for width in (1, 2, 4.6, 4.7, 8, 28):
+    for width in (1, 2, 4.9, 5, 8, 28):
         inner = (slice(int(7 * width), -int(7 * width)),) * 2
         exact = ndimage.gaussian_filter(values.astype(float), width, truncate=7)[inner]
         data = xr.DataArray(values)

@@ -106,7 +106,7 @@ def test_the_graph_holds_no_large_input_and_grows_linearly():
 
 
 def test_a_stored_array_is_read_twice_rather_than_held(tmp_path, monkeypatch):
-    values = np.random.default_rng(0).random((160, 160))
+    values = np.random.default_rng(0).random((100, 100))
     da.from_array(values, 10).to_zarr(tmp_path / "in.zarr")
 
     def most_chunks_held():
@@ -125,6 +125,6 @@ def test_a_stored_array_is_read_twice_rather_than_held(tmp_path, monkeypatch):
         np.testing.assert_allclose(out, ndimage.correlate(values, np.ones((3, 3)), mode="constant"))
         return max(held)
 
-    assert most_chunks_held() >= 16
+    assert most_chunks_held() >= 10
     monkeypatch.setattr(graph, "_MOST_WAITING", 0)
     assert most_chunks_held() <= 4

@@ -12,7 +12,7 @@ import spatialkernel as sk
 from .oracles import assert_close, impulse, moments, noise, rotated_means, separable_means
 
 
-@pytest.mark.parametrize("width", [1, 1.7, 4.6, 4.7, 6.16, 8, 28, 90, 5000])
+@pytest.mark.parametrize("width", [1, 1.7, 4.9, 5, 6.7, 8, 28, 90, 5000])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_agrees_with_the_exact_gaussian_up_to_the_edges(width, dtype):
     data = noise(301, 280, dtype=dtype)
