@@ -15,8 +15,9 @@ Array = NDArray[Any]
 
 _ROW_BYTES = 128
 _CACHE_LINE = 64
+_SHORTEST_RUN = 256
 # Terms that sweep the nodes together, one behind another, so that their rows stay in the cache.
-_TERMS_A_SWEEP = 16
+_TERMS_A_SWEEP = 12
 
 
 class Graph(NamedTuple):
@@ -26,24 +27,27 @@ class Graph(NamedTuple):
     nodes: Array
     rates: Array
     levels: Array  # which column of a table of series each node uses
-    span: int  # no edge joins nodes whose numbers differ by more
+    cuts: Array  # into runs of nodes, such that edges only join a run to itself or the next
 
     @classmethod
     def from_rows(cls, starts: Array, nodes: Array, rates: Array, levels: Array) -> "Graph":
-        offsets = nodes - np.repeat(np.arange(len(levels), dtype=nodes.dtype), np.diff(starts))
-        span = int(offsets.max(initial=256))
-        return cls(starts.astype(np.uint32), nodes.astype(np.uint32), rates, levels, span)
+        cuts, size = [0], len(levels)
+        while cuts[-1] < size:
+            reached = nodes[starts[cuts[max(len(cuts) - 2, 0)]] : starts[cuts[-1]]].max(initial=0)
+            cuts.append(min(max(int(reached) + 1, cuts[-1] + _SHORTEST_RUN), size))
+        starts, nodes = starts.astype(np.uint32), nodes.astype(np.uint32)
+        return cls(starts, nodes, rates, levels, np.array(cuts, np.uint32))
 
 
 def block_width(dtype: np.dtype[Any]) -> int:
-    """How many columns `apply_series` takes, at much the same cost as two."""
+    """The most columns that `apply_series` takes."""
     return _ROW_BYTES // dtype.itemsize
 
 
 def apply_series(graph: Graph, series: Array, values: Array) -> Array:
     """Σₖ Tₖ(1 + D/2) (series[k, levels] × D values), for at most `block_width` columns."""
     size, count = values.shape
-    width = 1 if count == 1 else block_width(values.dtype)
+    width = next(width for width in (1, 8, block_width(values.dtype)) if width >= count)
     flow, even, odd = (_aligned_zeros(size, width, values.dtype) for _ in range(3))
     odd[:, :count] = values
     graph = graph._replace(rates=graph.rates.astype(values.dtype, copy=False))
@@ -65,7 +69,7 @@ def _recur(
     nodes: Array,
     rates: Array,
     levels: Array,
-    span: int,
+    cuts: Array,
     terms: Array,
     flow: Array,
     even: Array,
@@ -73,7 +77,7 @@ def _recur(
     lanes: tuple[int, ...],
 ) -> None:
     """Clenshaw's recurrence, from the values in `odd`. The length of `lanes` is a row's."""
-    size = len(levels)
+    size, runs = len(levels), len(cuts) - 1
     for i in range(size):
         _update_row(flow, odd, odd, i, nodes, rates, starts[i], starts[i + 1], 0, 0, 1, lanes)
     for i in range(size):
@@ -81,18 +85,17 @@ def _recur(
             odd[i, lane] = terms[0, levels[i]] * flow[i, lane]
     for first in range(1, len(terms), _TERMS_A_SWEEP):
         count = min(_TERMS_A_SWEEP, len(terms) - first)
-        for front in range(0, size + count * span, span):
-            for k in range(first, first + count):
+        for front in range(runs + count):
+            for lag in range(max(front + 1 - runs, 0), min(front + 1, count)):
+                k = first + lag
                 new, old = (even, odd) if k % 2 else (odd, even)
                 share = 0.5 if k == len(terms) - 1 else 1.0
-                start = front - (k - first) * span
-                for i in range(max(start, 0), min(start + span, size)):
+                for i in range(cuts[front - lag], cuts[front - lag + 1]):
                     a, b, term = starts[i], starts[i + 1], terms[k, levels[i]]
                     _update_row(new, old, flow, i, nodes, rates, a, b, term, 2, share, lanes)
 
 
-@intrinsic
-def _update_row(_, new, old, flow, i, nodes, rates, start, stop, term, own, share, lanes):  # type: ignore[no-untyped-def]
+def _typed_row_update(_, new, old, flow, i, nodes, rates, start, stop, term, own, share, lanes):  # type: ignore[no-untyped-def]
     """new[i] = term × flow[i] + share × (own × old[i] + (D old)[i]) - new[i].
 
     Written with LLVM's portable vectors: numba's own loops do not keep a row in registers.
@@ -134,3 +137,6 @@ def _update_row(_, new, old, flow, i, nodes, rates, start, stop, term, own, shar
         builder.store(builder.fsub(result, load(new, i)), address(new, i), align=align)
 
     return signature, generate
+
+
+_update_row: Any = intrinsic(_typed_row_update)

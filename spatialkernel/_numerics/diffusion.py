@@ -10,8 +10,7 @@ from .clenshaw import Graph, apply_series, block_width
 
 Array = NDArray[Any]
 
-TOLERANCE = 1e-6
-_DISPERSION_LEVELS = 128
+_KNOTS, _STEPS = 16, 64  # dispersions that are worked out, and interpolated between each two
 # -log(1 - s) / s, cut short so that it holds for any s.
 _EXPLICIT_STEP = 1 / np.arange(8, 0, -1)
 
@@ -40,15 +39,15 @@ class Diffusion:
         *,
         bound: float | None = None,
         dispersion: float | Array = 0.0,
-        tolerance: float = TOLERANCE,
+        tolerance: float = 1e-6,
     ) -> None:
         weights = sparse.csr_array(weights)
         if bound is None:
             bound = 2 * float(np.max(weights.sum(axis=1) / masses, initial=0))
         rates = weights.data / np.repeat(masses * (bound or 1) / 4, np.diff(weights.indptr))
-        dispersions, levels = _quantised(np.broadcast_to(dispersion, len(masses)))
+        field = np.broadcast_to(dispersion, len(masses))
+        self._series, levels = _graded_quotients(time, bound, field, tolerance)
         self._graph = Graph.from_rows(weights.indptr, weights.indices, rates, levels)
-        self._series = _quotients(time, bound, dispersions, tolerance)
         self.degree = len(self._series)
 
     def __call__(self, values: Array) -> Array:
@@ -63,18 +62,17 @@ class Diffusion:
         return out
 
 
-def polynomial_degree(time: float, bound: float, dispersion: float = 0.0) -> int:
-    """The `degree` of any `Diffusion` with these settings, without building it."""
-    return len(_quotients(time, bound, np.array([dispersion]), TOLERANCE))
-
-
-def _quantised(field: Array) -> tuple[Array, Array]:
-    """A short table of values, and each node's place in it."""
+def _graded_quotients(
+    time: float, bound: float, field: Array, tolerance: float
+) -> tuple[Array, Array]:
+    """A table of series for a field of dispersions, and each node's column in it."""
     top = field.max(initial=0)
     if field.min(initial=top) == top:
-        return np.array([top]), np.zeros(len(field), np.uint8)
-    levels = np.rint(np.sqrt(field / top) * (_DISPERSION_LEVELS - 1)).astype(np.uint8)
-    return top * np.linspace(0, 1, _DISPERSION_LEVELS) ** 2, levels
+        return _quotients(time, bound, np.array([top]), tolerance), np.zeros(len(field), np.uint16)
+    table = _quotients(time, bound, np.linspace(0, top, _KNOTS + 1), tolerance)
+    between = table[:, :-1, None] + np.diff(table)[:, :, None] * (np.arange(_STEPS) / _STEPS)
+    table = np.column_stack([between.reshape(len(table), -1), table[:, -1]])
+    return table, np.rint(field * (_KNOTS * _STEPS / top)).astype(np.uint16)
 
 
 def _decay_series(time: float, bound: float, dispersions: Array, tolerance: float) -> Array:

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     width = parser.add_mutually_exclusive_group(required=True)
     width.add_argument("--fwhm", type=float, metavar="MM", help="full width at half maximum")
     width.add_argument("--bandwidth", type=float, metavar="MM", help="standard deviation")
-    add("--mask", metavar="FILE", help="a label, or values that are not zero where data count")
+    add("--mask", metavar="FILE", help="a label, or values that are positive where data count")
     add("--parcels", metavar="FILE", help="smooth within each parcel of an annot or label file")
     add("--method", choices=["heat", "chung"], default="heat", help="the kernel (default: heat)")
     add("--iterations", type=int, metavar="N", help="make the width that of one of N steps")
@@ -74,8 +74,8 @@ def _regions(options: argparse.Namespace, mesh: Any) -> dict[str, Any]:
         for name in ("mask", "parcels")
         if (path := vars(options)[name]) is not None
     }
-    if "mask" in regions and not (abs(regions["mask"]) > 0).any():
-        raise ValueError(f"--mask {options.mask} leaves no vertex; it must be non-zero at the data")
+    if "mask" in regions and not (regions["mask"] > 0).any():
+        raise ValueError(f"--mask {options.mask} leaves no vertex; it must be positive at the data")
     return regions
 
 

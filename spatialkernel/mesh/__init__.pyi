@@ -1,3 +1,4 @@
+from .laplacian import vertex_areas as vertex_areas
 from .smoothing import Smoother as Smoother
 from .smoothing import smooth as smooth
 from .smoothness import estimate_fwhm as estimate_fwhm

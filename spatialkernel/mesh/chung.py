@@ -11,13 +11,18 @@ from .geometry import Array, Surface, edge_lengths, find_edges, inner_edges, ver
 from .heat import HeatKernel
 from .rings import Rings
 
-MOST_ITERATIONS = 100_000
+_MOST_ITERATIONS = 100_000
 
 
 class ChungKernel:
     """Repeated means over a vertex and its ring, with Gaussian weights of width `step`."""
 
     def __init__(self, surface: Surface, step: float, iterations: int) -> None:
+        if iterations > _MOST_ITERATIONS:
+            raise ValueError(
+                f"method='chung' would take {iterations} iterations, over the limit of "
+                f"{_MOST_ITERATIONS}; check the width's units, or use method='heat'"
+            )
         self.rings = Rings(find_edges(surface).ends, len(surface.vertices))
         lengths = edge_lengths(surface.vertices[self.rings.order], self.rings.ends)
         self._weights, self._iterations = np.exp(-((lengths / step) ** 2) / 2), iterations
@@ -60,11 +65,6 @@ def plan_steps(surface: Surface, bandwidth: float) -> tuple[float, int]:
     longest = float(np.ptp(surface.vertices, axis=0).max())
     greatest = variance(longest)
     iterations = math.ceil(bandwidth**2 / (0.6 * greatest))
-    if iterations > MOST_ITERATIONS:
-        raise ValueError(
-            f"a bandwidth of {bandwidth:.4g} needs over {MOST_ITERATIONS} iterations on this "
-            "mesh; give the width in the units of its coordinates, or use method='heat'"
-        )
 
     def step_for(total: float) -> float:
         wanted = min(total**2 / iterations, greatest)

@@ -106,16 +106,6 @@ def vertex_sums(indices: Array, amounts: Array, size: int) -> Array:
     return sum((np.bincount(column, amounts, size) for column in indices.T), np.zeros(size))
 
 
-def vertex_areas(surface: Surface, edges: Edges, lengths: Array) -> Array:
-    """A third of the area of each face goes to each of its vertices."""
-    return vertex_sums(surface.faces, face_areas(lengths[edges.sides]) / 3, len(surface.vertices))
-
-
-def cotangent_weights(sides: Array, lengths: Array) -> Array:
-    """The Laplacian's weight for each edge; 0 where it would be negative."""
-    return np.bincount(sides.ravel(), cotangents(lengths[sides]).ravel()).clip(0) / 2
-
-
 def components(ends: Array, size: int) -> Array:
     """A label for each node, shared by those that the edges connect."""
     links = sparse.coo_array((np.ones(len(ends), bool), ends.T), shape=(size, size))

@@ -4,44 +4,33 @@ import numpy as np
 
 from .._numerics.diffusion import Diffusion
 from .._numerics.jit import jit
-from .delaunay import follow_flips, intrinsic_delaunay
-from .geometry import (
-    Array,
-    Surface,
-    components,
-    cotangent_weights,
-    find_edges,
-    inner_edges,
-    padded_lengths,
-    vertex_areas,
-)
+from .delaunay import follow_flips
+from .geometry import Array, Surface, components, inner_edges
+from .laplacian import laplacian
 from .rings import Rings
 from .stiffness import capped_weights
 
 _TOLERANCE = 1e-5
 _WIDEST = 1000  # bandwidth, in mean edge lengths
 _PINHOLE = 20  # vertices
+_DETOUR = 0.9  # fitted, so that random gaps leave the width as it was
 
 
 class HeatKernel:
     """exp(-tΔ) with t = bandwidth² / 2, on values in the order of `rings`."""
 
     def __init__(self, surface: Surface, bandwidth: float) -> None:
-        edges = find_edges(surface)
-        lengths = padded_lengths(surface, edges)
+        ends, lengths, weights, areas, mesh_ends, self._flips = laplacian(surface)
         if bandwidth > _WIDEST * lengths.mean():
             raise ValueError(
                 f"a bandwidth of {bandwidth:.4g} is over {_WIDEST} times the mean edge of "
                 f"{lengths.mean():.4g}; give the width in the units of the mesh's coordinates"
             )
-        areas = vertex_areas(surface, edges, lengths)
-        flipped = intrinsic_delaunay(surface, edges, lengths)
-        weights = cotangent_weights(flipped.sides, flipped.lengths)
-        self.rings = rings = Rings(flipped.ends, len(areas))
-        self._mesh_ends, self._flips = rings.rank[edges.ends], flipped.flips
-        self._time = bandwidth**2 / 2
-        self._masses = np.where(areas > 0, areas, lengths.mean() ** 2 * 1e-12)[rings.order]
-        shape = flipped.lengths, self._masses
+        self.rings = rings = Rings(ends, len(areas))
+        self._mesh_ends = rings.rank[mesh_ends]
+        self._time = max(bandwidth, 1e-12 * lengths.mean()) ** 2 / 2
+        self._masses = np.where(areas > 0, areas, areas.mean() * 1e-12)[rings.order]
+        shape = lengths, self._masses
         self._weights = capped_weights(rings, weights, *shape, surface.vertices, self._time)
         self._dispersion = _dispersion(rings, self._weights, *shape, self._time)
 
@@ -61,7 +50,7 @@ class HeatKernel:
         )
 
     def _round_pinholes(self, weights: Array, missing: Array) -> Array:
-        """Hand the weight lost to small gaps to the edges beside them.
+        """Make up for the weight lost to small gaps on the edges beside them.
 
         Scattered gaps would otherwise be obstacles, which narrow the kernel.
         """
@@ -71,7 +60,7 @@ class HeatKernel:
         if not pinholes.any():
             return weights
         kept, lost = rings.sums(weights), rings.matrix(self._weights) @ pinholes
-        gains = np.sqrt(1 + np.minimum(_ratio(lost, kept), 2))
+        gains = (1 + np.minimum(_ratio(lost, kept), 1)) ** _DETOUR
         return weights * gains.take(rings.ends[:, 0]) * gains.take(rings.ends[:, 1])
 
 
@@ -81,22 +70,21 @@ def _dispersion(rings: Rings, weights: Array, lengths: Array, masses: Array, tim
     It acts like explicit time steps of twice its value, and those can undershoot. So they are
     taken in full only if they are many, or if they are stable on all the triangles nearby.
     """
-    links = rings.matrix(np.ones(len(weights)))
-    counts = np.diff(rings.starts) + 1
-
-    def blurred(field: Array) -> Array:
-        return (field + links @ field) / counts
-
     second = weights * lengths**2
-    moments = (blurred(blurred(rings.sums(w))) for w in (second * lengths**2, second))
-    wanted = _ratio(*moments) / 8
+    wanted = _ratio(rings.sums(second * lengths**2), rings.sums(second)) / 8
+    typical = np.median(wanted[wanted > 0])
     rates = rings.sums(weights) / masses
+    bound = 2 * rates.max()
     for _ in range(3):
         rates = _ring_maxima(rings.starts, rings.nodes, rates)
     # Where the kernel is narrow for most of the mesh, its shape matters less than its sign.
-    fewest = np.clip(8 - time / np.median(wanted[wanted > 0]), 1.5, 4)
+    fewest = np.clip(8 - time / typical, 1.5, 4)
     stable = 1 / np.maximum(rates / 0.55, fewest / time)
-    return blurred(np.minimum(wanted, np.maximum(stable, time / 12))) / 2
+    steps = np.minimum(wanted, np.maximum(stable, time / 10))
+    # A field that jumps across a tiny triangle would undershoot too.
+    blur = min(12 * typical, time / 2)
+    evened = Diffusion(rings.matrix(weights), masses, blur, bound=bound, tolerance=1e-3)(steps)
+    return evened.clip(0) / 2
 
 
 def _ratio(above: Array, below: Array) -> Array:

@@ -38,10 +38,9 @@ def vertex_first(data: xr.DataArray) -> tuple[Any, list[Any], list[Axis]]:
 
     A coordinate that holds each vertex's number once says which row is which.
     """
-    numbers = data.indexes.get(VERTEX)
-    numbered = numbers is not None and numbers.dtype.kind in "iu"
-    numbered = numbered and np.array_equal(np.sort(numbers), np.arange(len(numbers)))
-    axes = find_axes(xr.DataArray(numbers), VERTEX) if numbered else []
+    numbers = data[VERTEX].values if VERTEX in data.indexes else np.zeros(0)
+    numbered = numbers.dtype.kind in "iu" and (np.sort(numbers) == np.arange(len(numbers))).all()
+    axes = find_axes(xr.DataArray(numbers, [(VERTEX, numbers)]), VERTEX) if numbered else []
     dims = [VERTEX, *(dim for dim in data.dims if dim != VERTEX)]
     return sorted_values(data, dims, axes), dims, axes
 
@@ -55,7 +54,7 @@ def find_regions(size: int, mask: Any, parcels: Any = None) -> Array:
         mask = one_each(mask, size, "mask")
         if mask.dtype.kind not in "biuf":
             raise TypeError(f"mask has the type {mask.dtype}; give true where data count")
-        regions[~(np.abs(mask) > 0)] = 0
+        regions[~(mask > 0)] = 0
     return regions
 
 
@@ -63,4 +62,4 @@ def one_each(values: Any, size: int, argument: str) -> Array:
     data = as_labelled(values, size, argument)
     if data.size != size:
         raise ValueError(f"{argument} has the shape {data.shape}; give one entry for each vertex")
-    return np.ravel(vertex_first(data)[0] if data.dtype.kind in "biuf" else data.values)
+    return np.asarray(vertex_first(data)[0] if data.dtype.kind in "biuf" else data).ravel()

@@ -35,8 +35,9 @@ def smooth(
 ) -> Any:
     """Smooth values along a surface, with a Gaussian kernel of the width asked for.
 
-    Constants and the area-weighted mean are preserved. NaN, ±inf and masked vertices carry no
-    weight, pass nothing across, and are NaN in the result; they may differ between maps.
+    Constants are preserved, and so is the mean weighted by `vertex_areas`. NaN, ±inf and masked
+    vertices carry no weight, pass nothing across, and are NaN in the result. NaNs may differ
+    between maps.
 
     Parameters
     ----------
@@ -168,7 +169,7 @@ class Smoother:
         self._fill(window.inputs[0], window.outputs[0], map)
 
     def _fill(self, maps: Array, out: Array, mapper: Callable[..., Any]) -> None:
-        maps, out = maps.reshape(len(maps), -1), out.reshape(len(maps), -1)
+        maps, out = (array.reshape(len(array), array[0].size) for array in (maps, out))
         blocks = _blocks_with_equal_gaps(maps, self._regions > 0, block_width(out.dtype))
         list(mapper(partial(self._fill_block, maps, out), blocks))
 

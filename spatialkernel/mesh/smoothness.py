@@ -8,18 +8,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from .._labels.metadata import describe, float_dtype
-from .geometry import (
-    FWHM_PER_BANDWIDTH,
-    Array,
-    Surface,
-    as_surface,
-    cotangent_weights,
-    find_edges,
-    inner_edges,
-    padded_lengths,
-    vertex_areas,
-)
+from .geometry import FWHM_PER_BANDWIDTH, Array, Surface, as_surface, inner_edges
 from .inputs import VERTEX, as_labelled, find_regions, vertex_first
+from .laplacian import laplacian
 from .smoothing import warn_if_distorted
 
 
@@ -69,16 +60,14 @@ def estimate_fwhm(mesh: Any, values: Any, *, mask: ArrayLike | None = None) -> A
 
 
 def _estimate_all(surface: Surface, counted: Array, maps: Array) -> Array:
-    edges = find_edges(surface)
-    lengths = padded_lengths(surface, edges)
-    areas = vertex_areas(surface, edges, lengths)
-    weights = cotangent_weights(edges.sides, lengths).clip(max=2)
+    ends, lengths, weights, areas, _, _ = laplacian(surface)
+    weights = weights.clip(max=2)  # the shortest edges would otherwise decide
     moments = weights * lengths ** np.array([[0], [2], [4]])
-    tails, heads = edges.ends.T.astype(np.intp, order="C")
+    tails, heads = ends.T.astype(np.intp, order="C")
     widths = np.full(maps.shape[:-1], np.nan, float_dtype(maps.dtype))
     for index in np.ndindex(widths.shape):
         present = counted & np.isfinite(maps[index])
-        inner = inner_edges(edges.ends, present)
+        inner = inner_edges(ends, present)
         if not inner.any() or np.ptp(maps[index][present].astype(float)) == 0:
             continue
         values = np.where(present, maps[index], 0).astype(float)

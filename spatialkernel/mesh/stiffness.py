@@ -6,14 +6,15 @@ variance shrinks by the share of the area that is given up.
 """
 
 import numpy as np
+import pandas as pd
 
-from .geometry import Array
+from .geometry import FWHM_PER_BANDWIDTH, Array
 from .rings import Rings
 
 _LOWEST_CAP = 4  # times the median rate
-_CHEAP, _DEAREST = 200, 6e6  # rate × time
+_CHEAP, _DEAREST = 100, 6e6  # rate × time
 _LOSS = 0.01  # of the whole area
-_LOCAL_LOSS = 0.1  # of the square FWHM, in any cube of that side
+_LOCAL_LOSS = 0.04  # of the square FWHM, in any cube of that side
 
 
 def capped_weights(
@@ -21,9 +22,9 @@ def capped_weights(
 ) -> Array:
     """The weights under the lowest cap on rates that costs little area, overall and locally."""
     rates = rings.sums(weights) / masses
-    fwhm = np.sqrt(16 * np.log(2) * time)
+    fwhm = FWHM_PER_BANDWIDTH * np.sqrt(2 * time)
     cap = min(max(_LOWEST_CAP * np.median(rates), _CHEAP / time), _DEAREST / time)
-    while cap < rates.max():
+    while 2 * cap < rates.max():  # a cap that saves less is not worth its error
         capped = _under_budgets(rings, weights, np.flatnonzero(rates > cap), cap * masses)
         cut = np.flatnonzero(capped < weights)
         lost = (weights[cut] - capped[cut]) * lengths[cut] ** 2 / 2
@@ -51,5 +52,7 @@ def _under_budgets(rings: Rings, weights: Array, stiff: Array, budgets: Array) -
 
 
 def _greatest_in_a_cube(amounts: Array, points: Array) -> float:
-    cubes = np.floor(points) @ [1, np.e**9, np.pi**16]
-    return float(np.bincount(np.unique(cubes, return_inverse=True)[1], amounts).max(initial=0))
+    """Over unit cubes on two interleaved grids, since one grid could cut a crowded spot up."""
+    grids = (list(np.floor(points + shift).T) for shift in (0, 0.5))
+    sums = (pd.Series(amounts).groupby(cubes, sort=False).sum().to_numpy() for cubes in grids)
+    return max(float(part.max(initial=0)) for part in sums)

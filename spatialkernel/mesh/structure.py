@@ -12,10 +12,12 @@ from .geometry import (
     as_surface,
     components,
     cotangents,
+    face_areas,
     find_edges,
     padded_lengths,
-    vertex_areas,
+    vertex_sums,
 )
+from .laplacian import laplacian
 
 
 def topology(mesh: Any) -> pd.DataFrame:
@@ -40,10 +42,9 @@ def topology(mesh: Any) -> pd.DataFrame:
     Examples
     --------
     >>> import trimesh, spatialkernel as sk
-    >>> sk.mesh.topology(trimesh.creation.torus(3, 1))[["euler", "genus", "is_sphere"]]
-               euler  genus  is_sphere
-    component
-    0              0      1      False
+    >>> report = sk.mesh.topology(trimesh.creation.torus(3, 1))
+    >>> report[["euler", "genus", "is_sphere"]].to_dict("records")
+    [{'euler': 0, 'genus': 1, 'is_sphere': False}]
     """
     surface = as_surface(mesh)
     edges = find_edges(surface)
@@ -92,10 +93,10 @@ def vertex_curvature(mesh: Any, *, integrated: bool = False) -> Array:
     """
     surface = as_surface(mesh)
     edges = find_edges(surface)
-    lengths = padded_lengths(surface, edges)
-    defects, areas = _angle_defects(surface, edges, lengths), vertex_areas(surface, edges, lengths)
+    defects = _angle_defects(surface, edges, padded_lengths(surface, edges))
     if integrated:
         return defects
+    areas = laplacian(surface).areas
     areas[edges.ends[edges.face_counts == 1]] = 0
     return defects / np.where(areas > 0, areas, np.nan)
 
@@ -139,7 +140,7 @@ def _vertex_table(surface: Surface, edges: Edges) -> pd.DataFrame:
             "nonmanifold_edges": tally(edges.ends[edges.face_counts > 2, 0]),
             "nonmanifold_vertices": tally(owners) > 1,
             "twisted": tally(surface.faces[twisted, 0]),
-            "area": vertex_areas(surface, edges, lengths),
+            "area": vertex_sums(surface.faces, face_areas(lengths[edges.sides]) / 3, len(defects)),
             "total_curvature": defects * ~on_rim,
             "boundary_curvature": defects * on_rim,
         }
@@ -154,7 +155,7 @@ def _fans_and_twists(surface: Surface, edges: Edges) -> tuple[Array, Array]:
     alike = vertex[here[:, 0]] != vertex[there[:, 0]]
     there[alike] = there[alike, ::-1]
     fans = components(np.column_stack([here.ravel(), there.ravel()]), 3 * count)
-    # Face f has the sides f and f + count. On a twisted surface, a walk leads from one to the other.
+    # Face f has the sides f and f + count. On a twisted surface, a walk joins the two.
     joined = opposite // 3 + np.outer(~alike, [0, count])
     sides = components(np.concatenate([joined, (joined + count) % (2 * count)]), 2 * count)
     return fans, sides[:count] == sides[count:]

@@ -3,7 +3,7 @@
 import io
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,15 @@ if TYPE_CHECKING:
     import trimesh
 
 _FREESURFER = (b"\xff\xff\xfe", b"\xff\xff\xfd")
-_DISTORTIONS = {"spher": "a sphere", "inflated": "inflated", "flat": "flattened"}
+_DISTORTIONS = {"spher": "a sphere", "inflated": "inflated", "flat": "flattened"}  # by GIFTI type
 
 
-class SurfaceFile:
+class SurfaceFile(NamedTuple):
     """A surface as its file has it. The commands use it, as importing trimesh takes a while."""
 
-    def __init__(self, vertices: Array, faces: Array, metadata: dict[str, Any]) -> None:
-        self.vertices, self.faces, self.metadata = vertices, faces, metadata
+    vertices: Array
+    faces: Array
+    metadata: dict[str, Any]
 
 
 def read_surface(path: PathLike) -> "trimesh.Trimesh":
@@ -78,8 +79,8 @@ def _read(path: Path) -> tuple[Array, Array, dict[str, str]]:
     if head.startswith(_FREESURFER):
         from nibabel.freesurfer import read_geometry
 
-        kind = "inflated" if "inflated" in path.name else ""
-        return *read_geometry(path), {"GeometricType": kind}
+        vertices, faces = read_geometry(path)
+        return vertices, faces, {"GeometricType": "inflated" if "inflated" in path.name else ""}
     if suffix == ".gii":
         return _read_gifti(path)
     if suffix == ".obj" and re.match(rb"\s*P\s|p.*\0", head, re.DOTALL):

@@ -8,6 +8,8 @@ import numpy as np
 from .geometry import Array
 from .value_formats import ValueFile
 
+_FIRST_ROWS = 200
+
 
 class Text(ValueFile):
     """Headings, columns of words and a column that numbers the vertices are kept for `save`."""
@@ -19,8 +21,8 @@ class Text(ValueFile):
         from .._files.tables import read_table
 
         table = self._table = read_table(path)
-        # The first rows alone do not tell: a medial wall can leave them all empty.
-        numeric = table.numeric_columns() if len(table.columns) > 1 else table.columns
+        numeric = table.numeric_columns()
+        numeric = [name for name in table.columns if name in numeric or _starts_empty(table, name)]
         columns = {name: table.numbers(name, allow_missing=True) for name in numeric}
         self._names = [k for k, v in columns.items() if len(columns) == 1 or not _counts_rows(v)]
         if not self._names:
@@ -37,6 +39,14 @@ class Text(ValueFile):
         else:
             separator = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
             path.write_text("".join(separator.join(row) + "\n" for row in cells.tolist()))
+
+
+def _starts_empty(table: Any, name: str) -> bool:
+    """A medial wall can fill all the first rows, by which the reader judges a column."""
+    from .._files.numerals import MISSING
+
+    missing = table.text(name).str.lower().isin(MISSING)
+    return bool(missing[:_FIRST_ROWS].all() and (table.text(name) != "").any())
 
 
 def _counts_rows(column: Array) -> bool:

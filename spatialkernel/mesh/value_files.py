@@ -110,9 +110,10 @@ def load_values(path: PathLike, mesh: Any, hemisphere: str | None) -> ValueFile:
         file.load(plain, size, hemisphere)
     file.maps = file.maps.astype(file.maps.dtype.newbyteorder("="), copy=False)
     if size not in (None, len(file.maps)):
+        both = len(file.maps) / 2 == size
         raise ValueError(
             f"{path} has values for {len(file.maps)} vertices, but the surface has {size}; "
-            "use the matching surface"
+            f"give {'the surfaces of both hemispheres' if both else 'the matching surface'}"
         )
     side = file.hemisphere or named_hemisphere(path.name)
     if side and hemisphere and side != hemisphere and not isinstance(file, Cifti):

@@ -87,7 +87,7 @@ class Mgh(ValueFile):
         if like is None:
             like = self._blank(maps.reshape((len(maps), 1, 1, -1)[: 3 + (maps.shape[1] > 1)]))
         image = type(like)(maps.reshape(like.shape, order="F"), like.affine, like.header)
-        image.set_data_dtype("float32")
+        image.set_data_dtype(np.float32)
         path.write_bytes(image.to_bytes())
 
     def _blank(self, data: Array) -> Any:

@@ -92,8 +92,9 @@ def _draw(panel: Any, triangles: NDArray[Any], colours: NDArray[Any]) -> None:
     normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
     facing = np.abs(normals[:, 2:]) / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-300)
     order = np.argsort(triangles[:, :, 2].sum(axis=1))
+    outlines: Any = triangles[order, :, :2]
     faces = PolyCollection(
-        triangles[order, :, :2],
+        outlines,
         facecolors=(colours * (0.4 + 0.6 * facing))[order],
         linewidths=0,
         antialiased=False,

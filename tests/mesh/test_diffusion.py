@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, ndimage, sparse, special
 
-from spatialkernel._numerics.diffusion import Diffusion, polynomial_degree
+from spatialkernel._numerics.diffusion import Diffusion
 
 
 def chain(size):
@@ -39,7 +39,7 @@ def test_equals_the_matrix_exponential(seed, size, columns, time, dispersion):
 def test_windows_with_one_bound_agree_beyond_the_degree():
     values = np.random.default_rng(0).normal(size=300)
     whole = Diffusion(chain(300), np.ones(300), 8, bound=5)
-    assert whole.degree == polynomial_degree(8, 5) < 40
+    assert whole.degree < 40
     part = Diffusion(chain(100), np.ones(100), 8, bound=5)(values[:100])
     kept = 100 - whole.degree
     np.testing.assert_allclose(part[:kept], whole(values)[:kept], atol=1e-13)
