@@ -13,6 +13,7 @@ from dask.callbacks import Callback
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
+from threadpoolctl import threadpool_limits
 
 from .threads import thread_count
 
@@ -118,7 +119,7 @@ def _run_here(tasks: dict[Any, Any], keys: list[Any], advance: Callable[[], None
 
     # Leaving the pool waits for running tasks, so none writes on after an error or Ctrl-C.
     threads = dask.config.get("num_workers", None) or thread_count()
-    with ThreadPoolExecutor(threads) as pool, Callback(posttask=after):
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool, Callback(posttask=after):
         dask.threaded.get(tasks, keys, pool=pool)
 
 

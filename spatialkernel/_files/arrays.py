@@ -1,10 +1,15 @@
 """Open one variable of an array file lazily, and stream results to a file of any format."""
 
+import errno
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import xarray as xr
 
-from .paths import PathLike, expand
+from .paths import PathLike, UnreadableError, expand
 
 TIFF = (".tif", ".tiff")
 IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
@@ -57,7 +62,9 @@ def write_array(
 
     path = Path(path)
     check_format(path)
-    with Progress(path.name, shown=progress) as report:
+    with _writing(path), Progress(path.name, shown=progress) as report:
+        if path.suffix.lower() in NETCDF + TIFF:
+            _check_room(path, result.nbytes)
         if path.suffix.lower() in TIFF + IMAGES:
             from .rasters import write_picture
 
@@ -67,6 +74,29 @@ def write_array(
 
             write = write_zarr if path.suffix.lower() in ZARR else write_netcdf
             write(result, path, report)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableError:
+        raise
+    except (OSError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not str(error).startswith("NetCDF"):
+            raise
+        cause = getattr(error, "strerror", None) or f"{error.__cause__ or error}; is the disk full?"
+        raise OSError(f"cannot write {path.name}: {cause}") from error
+
+
+def _check_room(path: Path, size: int) -> None:
+    """An uncompressed output's size is known, so a job that cannot end need not begin."""
+    free = shutil.disk_usage(path.parent).free
+    if size > free:
+        cause = f"it needs {size / 1e9:.3g} GB and the disk has {free / 1e9:.3g} GB of space left"
+        raise OSError(errno.ENOSPC, cause)
+    with tempfile.TemporaryFile(dir=path.parent) as probe:
+        probe.truncate(size)  # fails beyond the largest file that the system allows
 
 
 def read_result(path: PathLike) -> xr.Dataset:

@@ -17,17 +17,13 @@ Groups = dict[str, xr.Dataset]
 
 # Variables that measure a dimension even where the file does not declare them as coordinates.
 _MEASURES = ("time", "range", "height", "altitude")
-# `open_groups` does not pass `decode_cf=False` on.
-_UNDECODED: dict[str, Any] = dict.fromkeys(
-    [
-        "mask_and_scale",
-        "decode_times",
-        "decode_timedelta",
-        "decode_coords",
-        "create_default_indexes",
-    ],
-    False,
-)
+_UNDECODED: dict[str, Any] = {  # `open_groups` does not pass `decode_cf=False` on
+    "mask_and_scale": False,
+    "decode_times": False,
+    "decode_timedelta": False,
+    "decode_coords": False,
+}
+_DECODED_AT_ONCE = 2**17
 _NETCDF_DEFAULT_FILL = 9.969209968386869e36
 
 
@@ -229,14 +225,8 @@ def _read_netcdf(path: Path, name: str, region: Any) -> Any:
 
 
 def _decode(raw: dict[str, xr.Variable], name: str) -> xr.DataArray:
-    for variable in raw.values():
-        variable.attrs = {
-            k: v for k, v in variable.attrs.items() if k not in ("coordinates", "bounds")
-        }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*multiple fill values")
-        dataset = xr.decode_cf(xr.Dataset(raw), decode_coords=False, decode_timedelta=False)
-    data = dataset.set_coords([other for other in raw if other != name])[name]
+    decoded = {key: _decoded(raw.pop(key)) for key in list(raw)}
+    data = xr.Dataset({name: decoded.pop(name)}, coords=decoded)[name]
     mapping = data.attrs.pop("grid_mapping", "spatial_ref")
     if mapping in data.coords:
         data.encoding["grid_mapping"] = mapping
@@ -247,6 +237,22 @@ def _decode(raw: dict[str, xr.Variable], name: str) -> xr.DataArray:
         if coordinate.ndim == 1 and str(coordinate.dims[0]).startswith("dim_"):
             data = data.swap_dims({coordinate.dims[0]: key})
     return data
+
+
+def _decoded(variable: xr.Variable) -> xr.Variable:
+    """Unpacked, masked and with dates. A long time axis goes in pieces, as it needs much scratch."""
+    if variable.chunks is None and variable.size > _DECODED_AT_ONCE:
+        starts = range(0, variable.size, _DECODED_AT_ONCE)
+        pieces = [_decoded(variable[k : k + _DECODED_AT_ONCE]) for k in starts]
+        return xr.Variable.concat(pieces, variable.dims[0])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*multiple fill values")
+        lone = xr.decode_cf(
+            xr.Dataset({"_": variable}), decode_coords=False, decode_timedelta=False
+        )
+    decoded = lone.variables["_"]
+    decoded.attrs = {k: v for k, v in decoded.attrs.items() if k not in ("coordinates", "bounds")}
+    return decoded if decoded.chunks else decoded.load()
 
 
 def _repeated_profile(coordinate: xr.Variable) -> xr.Variable:

@@ -26,9 +26,9 @@ _WRAPPING = '^(?:\'|=")|"$'  # what spreadsheets put round a number to keep it a
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell looks like data. Lifetimes carry a trailing + where they are censored."""
+    """Whether a cell looks like data. A trailing + marks a censored value, and - a debit."""
     text = re.sub(_WRAPPING, "", cell.strip()).translate(_TO_ASCII)
-    return bool(_EITHER.fullmatch(text.removesuffix("+")))
+    return bool(_EITHER.fullmatch(text.rstrip("+-")))
 
 
 def tidy(cells: pd.Series) -> pd.Series:
@@ -36,19 +36,29 @@ def tidy(cells: pd.Series) -> pd.Series:
     return cells.str.translate(_TO_ASCII) if cells.str.contains("[０-９−]").any() else cells
 
 
-def plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:
+def plain_numbers(cells: pd.Series, decimal: str) -> NDArray[np.float64] | None:
     """The quick way, where every cell is a number as programs write them."""
+    text = pa.array(cells)
+    if decimal == ",":
+        text = pa.chunked_array(map(_swap_marks, pa.chunked_array(text).chunks), text.type)
     try:
-        return np.array(pa.array(cells).cast(pa.float64()))
+        return np.array(text.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
+
+
+def _swap_marks(text: pa.Array) -> pa.Array:
+    """On the bytes, which is many times quicker than cell by cell."""
+    *layout, characters = text.buffers()
+    swapped = pa.py_buffer(characters.to_pybytes().translate(bytes.maketrans(b".,", b",.")))
+    return pa.Array.from_buffers(text.type, len(text), [*layout, swapped], offset=text.offset)
 
 
 def spelled_numbers(cells: pd.Series, decimal: str) -> Any:
     """Tidy cells as floats with this decimal mark; NaN where a cell is no such number."""
     digits = cells.where(cells.str.fullmatch(PATTERNS[decimal]), "nan")
     digits = digits.str.replace(f"{_SPACES}|[{',' if decimal == '.' else '.'}]", "", regex=True)
-    return plain_numbers(digits.str.replace(",", "."))
+    return plain_numbers(digits, decimal)
 
 
 def evident_mark(cells: pd.Series) -> str | None:

@@ -9,6 +9,10 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 
+class UnreadableError(OSError):
+    """An input that its format's library rejects."""
+
+
 def expand(name: PathLike) -> list[Path]:
     """The file or folder of that name, or else the matches of it as a glob pattern."""
     path = Path(name).expanduser()
@@ -29,10 +33,12 @@ def reading(path: Path) -> Iterator[None]:
     """Name the file in whatever a format's library raises about it."""
     try:
         yield
-    except (MemoryError, PermissionError, FileNotFoundError):
+    except (MemoryError, UnreadableError):
         raise
+    except (PermissionError, FileNotFoundError) as error:
+        raise UnreadableError(f"cannot read {path}: {error.strerror or error}") from error
     except Exception as error:
         cause = getattr(error, "strerror", None) or error.__cause__ or error
-        raise OSError(
+        raise UnreadableError(
             f"cannot read {path}, which is truncated, damaged or of another format ({cause})"
         ) from error

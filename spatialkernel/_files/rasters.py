@@ -41,12 +41,11 @@ def _open_raster(path: Path) -> xr.DataArray:
 
     with rasterio.open(path) as file:
         dtype = np.result_type(file.dtypes[0], np.float32)
-        stored_chunks, colours = file.block_shapes[0], file.colorinterp
+        stored_chunks = file.block_shapes[0]
     raster: Any = rioxarray.open_rasterio(path, mask_and_scale=True)
     with raster:
         stored = Stored(_read_raster, path.resolve(), "", raster.shape, dtype)
         data = raster.copy(data=stored.lazy((1, *stored_chunks)))
-    data.encoding["colorinterp"] = colours
     data.attrs = {k: v for k, v in data.attrs.items() if not k.startswith("STATISTICS_")}
     if not isinstance(data.attrs.get("long_name", ""), str):
         data.encoding["descriptions"] = data.attrs.pop("long_name")
@@ -134,9 +133,8 @@ def _write_geotiff(
     profile = _profile(data, plane, source)
     bands = data.variable.transpose(..., *plane)
     bands = bands if bands.ndim == 3 else bands.set_dims(("band", *plane))
-    sides = bands.data.chunksize if bands.chunks else chunk_shape(bands.shape)
     if not bands.chunks:
-        bands = bands.chunk(dict(zip(bands.dims, sides, strict=True)))
+        bands = bands.chunk(dict(zip(bands.dims, chunk_shape(bands.shape), strict=True)))
     lock, nodata = threading.Lock(), profile["nodata"]
     with (
         rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES),
@@ -152,6 +150,18 @@ def _write_geotiff(
                 file.write(values, file.indexes[layers], window=Window.from_slices(rows, columns))
 
         stream({"bands": bands}, write, report=report)
+    _check_tiles(path)
+
+
+def _check_tiles(path: Path) -> None:
+    """GDAL writes its cached tiles on closing, and rasterio does not raise if that fails."""
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        sizes = np.array(page.databytecounts)
+        if not sizes.all() or (page.dataoffsets + sizes).max() > path.stat().st_size:
+            raise OSError("some tiles were not written")
 
 
 def _profile(data: xr.DataArray, plane: tuple[str, str], source: dict[Any, Any]) -> dict[str, Any]:
@@ -183,7 +193,8 @@ def _profile(data: xr.DataArray, plane: tuple[str, str], source: dict[Any, Any])
 
 def _transform(rio: Any) -> Any:
     """The stored transform, exactly, unless the coordinates have moved on from it."""
-    stored, measured = rio.transform(), rio.transform(recalc=True)
+    stored = rio.transform()
+    measured = rio.transform(recalc=True) if stored.is_rectilinear else stored
     return stored if np.allclose(stored[:6], measured[:6], rtol=1e-9, atol=0) else measured
 
 

@@ -1,5 +1,6 @@
 """The cells of text, Excel and Parquet tables, indexed by the row numbers that their users see."""
 
+import codecs
 import csv
 import io
 import warnings
@@ -15,13 +16,20 @@ from .numerals import is_number
 from .paths import reading
 from .table_layout import NO_SEPARATOR, TEXT, data_rows, find_header, find_separator, split
 
-_HEAD_BYTES = 2**16
+_SMALL_BYTES = 2**16
 _HEAD_LINES = 300
 _START_CHARACTERS = 2**20
 _SPARE_CELLS = 20_000_000
 MAX_COLUMNS = 16_384
 MAX_TEXT_BYTES = 4 * 10**9
 MAX_EXCEL_BYTES = 10**9  # unpacked
+
+# Excel's plain CSV is Windows-1252, so bytes that are not UTF-8 are read as that.
+_AS_WINDOWS = "spatialkernel-cp1252"
+codecs.register_error(
+    _AS_WINDOWS,
+    lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end),  # type: ignore[attr-defined]
+)
 
 
 class Cells(NamedTuple):
@@ -32,8 +40,9 @@ class Cells(NamedTuple):
 
 def text_cells(path: Path) -> Cells:
     _check_size(path.stat().st_size, MAX_TEXT_BYTES, path)
-    encoding = _encoding(path)
-    with path.open(encoding=encoding, errors="replace") as file:
+    with path.open("rb") as raw:
+        encoding = "utf-16" if raw.read(2) in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8"
+    with path.open(encoding=encoding, errors=_AS_WINDOWS) as file:
         start = file.read(_START_CHARACTERS).removeprefix("\ufeff")
     if start.count("\0") > 1 + start.count("\n"):
         raise ValueError(f"{path} is not a text table; save it as CSV or .xlsx")
@@ -54,24 +63,13 @@ def text_cells(path: Path) -> Cells:
     return Cells(*_table(frame, names, skip, path), separator)
 
 
-def _encoding(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if len(head) == _HEAD_BYTES:  # end on a whole character, in UTF-8 and in UTF-16
-        head = head[: head.rfind(b"\n") + 1 + head.startswith(b"\xff\xfe")]
-    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    return match.encoding if match else "utf_8"
-
-
 def _regular_rows(
     path: Path, encoding: str, separator: str | None, skip: int, width: int
 ) -> pd.DataFrame | None:
     """The quick way, for big files whose rows are all as wide as the header."""
     import pyarrow.csv as arrow
 
-    if path.stat().st_size < _HEAD_BYTES:
+    if path.stat().st_size < _SMALL_BYTES:
         return None
     names = [str(k) for k in range(width)]
     try:
@@ -93,7 +91,7 @@ def _ragged_rows(
 ) -> pd.DataFrame:
     parts: list[pd.DataFrame] = []
     rows = 0
-    with path.open(encoding=encoding, errors="replace") as file:
+    with path.open(encoding=encoding, errors=_AS_WINDOWS) as file:
         try:
             for part in pd.read_csv(
                 file,
@@ -161,9 +159,8 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, path: Path) -> Any:
 def _as_text(value: Any) -> str:
     """A true number gets a fourth decimal, so that its point cannot be taken for a thousands mark."""
     text = "" if value is None else str(value)
-    return (
-        f"{text}0" if isinstance(value, float) and text[-4:-3] == "." and "e" not in text else text
-    )
+    is_ambiguous = isinstance(value, float) and text[-4:-3] == "." and "e" not in text
+    return f"{text}0" if is_ambiguous else text
 
 
 def parquet_cells(path: Path) -> Cells:
@@ -189,9 +186,15 @@ def _check_shape(rows: int, width: int, path: Path) -> None:
         raise ValueError(f"{path} has {width} columns that are nearly empty; delete stray cells")
 
 
+def _is_blank(frame: pd.DataFrame) -> bool:
+    return all((cells.str.strip() == "").all() for _, cells in frame.items())
+
+
 def _table(
     frame: pd.DataFrame, names: list[str], skip: int, path: Path
 ) -> tuple[list[str], pd.DataFrame]:
+    while any(names) and not names[-1] and _is_blank(frame.iloc[:, len(names) - 1 :]):
+        names = names[:-1]  # a separator at the end of each line
     frame.index = pd.RangeIndex(skip + 1, skip + 1 + len(frame))
     if names and frame.size:
         for k in range(frame.shape[1], len(names)):

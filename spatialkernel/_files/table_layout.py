@@ -23,6 +23,7 @@ _SUMMARY = re.compile(
     r"(grand |sub)?totals?|sum|mean|average|median|sd|std\.? ?dev|min|max|count", re.IGNORECASE
 )
 _SPOILT = re.compile(r"(?<![\w^(\[])\d|^#[A-Z]")
+_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # as a spreadsheet shows it
 _UNIT = re.compile(
     r"[(\[].*[)\]]|([nµμumck]?m|px|pixels?)(\^?[23²³])?|[kMG]?Pa|s|h|min|days?|hours?|deg|°|%|-|"
 )
@@ -41,9 +42,11 @@ def find_separator(lines: Sequence[str]) -> str | None:
         return declared[1]
     for separator in "\t;|, ":
         rows = [row for row in split(lines, separator) if _filled(row) and not _is_comment(row)]
-        widths = [len(row) for row in rows if any(map(is_number, row))]
-        width = Counter(widths or map(len, rows)).most_common(1)[0][0] if rows else 0
-        if width > 1 and not (separator in ", " and _is_one_column(lines, separator)):
+        rows = [row for row in rows if re.search(r"\d", "".join(row))] or rows
+        cut = [row for row in rows if len(row) > 1]
+        if 2 * len(cut) > len(rows) and not (
+            separator in ", " and _is_one_column(lines, separator)
+        ):
             return separator
     return None
 
@@ -68,10 +71,14 @@ def find_header(rows: Rows) -> tuple[list[str], int]:
         return 2 * sum(j < len(row) and is_number(row[j]) for j in numeric) > len(numeric)
 
     first = next((k for k in live if is_data(rows[k])), None)
+    if not live:
+        return [], 0
     if first is None:
-        return (list(rows[live[0]]), live[0] + 1) if live else ([], 0)
+        top = list(rows[live[0]])
+        return (top, live[0] + 1) if _is_header(top, 0) else ([""] * len(top), live[0])
     width = max(len(rows[k]) for k in live if is_data(rows[k]))
     headers = [k for k in range(first) if _is_header(rows[k], _filled(rows[first]))]
+    headers = [k for k in headers if k in live or rows[k][0].startswith("#")]
     if not headers:
         return [""] * width, live[0]
     headers = [k for k in headers if k in live] or headers
@@ -113,7 +120,7 @@ def _has_row_names(rows: Rows) -> bool:
 
 
 def _is_header(row: Sequence[str], width: int) -> bool:
-    numbers = sum(map(is_number, row))
+    numbers = sum(is_number(cell) or bool(_ERROR.fullmatch(cell)) for cell in row)
     words = sum(cell.lower() not in MISSING for cell in row) - numbers
     return words > numbers and 2 * _filled(row) >= width
 
@@ -123,13 +130,15 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _is_comment(row: Sequence[str]) -> bool:
-    return bool(row) and bool(re.match(r"\s*(```|#(?!N/A|DIV|VALUE|NUM|REF|NAME|\d))", row[0]))
+    return bool(row) and bool(re.match(r"\s*(```|sep=|#(?!N/A|DIV|VALUE|NUM|REF|NAME|\d))", row[0]))
 
 
 def data_rows(frame: pd.DataFrame, names: Sequence[str], path: Path) -> pd.DataFrame:
     """Drop empty rows, comments, repeats of the header, and a summary or note at the foot."""
-    first = frame.iloc[:, 0].str.strip()
-    suspects = frame[(first == "") | (first == names[0]) | first.str.startswith(("#", "`"))]
+    first = frame.iloc[:, 0]
+    # Blanks and comment marks sort before the signs and digits.
+    suspects = frame[(first < "$") | (first == names[0]) | first.str.startswith("`")]
+    suspects = suspects[suspects.iloc[:, 0].str.match(rf"\s*($|[#`]|{re.escape(names[0])}\s*$)")]
     heading = [*names, *[""] * (frame.shape[1] - len(names))]
     skipped = [
         number

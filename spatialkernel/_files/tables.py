@@ -55,7 +55,9 @@ class Table:
         Letter case, spaces, underscores and a unit in brackets (`Area (µm²)`) make no difference.
         """
         for name in names:
-            for key in (str, str.casefold, _bare):
+            if self.columns.count(name) == 1:
+                return name
+            for key in (str.casefold, _bare):
                 matches = [c for c in self.columns if key(c) == key(name) and key(c)]
                 if len(matches) > 1:
                     raise ValueError(f"{self.path}: the columns {matches} all match {name!r}")
@@ -76,9 +78,7 @@ class Table:
         """The columns that hold mostly numbers, without an unnamed one that counts the rows."""
         found = []
         for k, name in enumerate(self.columns):
-            cells = [
-                c for c in self._cells(k, 200).str.strip() if c.lower() not in numerals.MISSING
-            ]
+            cells = self._first_filled(k)
             counts = cells in ([str(j + first) for j in range(len(cells))] for first in (0, 1))
             is_index = counts and name == "column 1" and len(self.columns) > 1
             if 2 * sum(map(numerals.is_number, cells)) > len(cells) and not is_index:
@@ -130,12 +130,18 @@ class Table:
     def _cells(self, position: int, rows: int | None = None) -> pd.Series:
         return self._frame.iloc[:rows, position].astype(TEXT).fillna("")
 
+    def _first_filled(self, position: int) -> list[str]:
+        for rows in (200, None):
+            cells = self._cells(position, rows).str.strip()
+            cells = cells[~cells.str.lower().isin(numerals.MISSING)]
+            if len(cells):
+                break
+        return list(cells.iloc[:200])
+
     def _parse(self, column: str) -> NDArray[np.float64]:
         cells = self._cells(self._position(column))
-        points = (self._decimal or self._evident_mark) == "." or (
-            self._separator == "," and not (self._decimal or self._evident_mark)
-        )
-        if points and (values := numerals.plain_numbers(cells)) is not None:
+        known = self._decimal or self._evident_mark or ("." if self._separator == "," else None)
+        if known and (values := numerals.plain_numbers(cells, known)) is not None:
             return values
         cells = numerals.tidy(cells)
         mark = self._decimal or numerals.evident_mark(cells) or self._evident_mark

@@ -49,17 +49,21 @@ class Posterior:
         return ends * np.exp([-1, 1] * self.kernel.reach(ends, self.smallest, _FREE_DEVIATIONS))
 
     def _mean(self, x: Array) -> Array:
-        b = self.kernel.distance(x[:, None], self.nodes.values) ** 2
+        b = self.kernel.distance(x[:, None], self.nodes.values)
+        np.square(b, out=b)
         b += 2 * self.scale
-        terms = np.exp(np.log(b.min(axis=1, keepdims=True) / b) * (self.shape + 0.5))
-        ratio = ((terms * b) @ self.nodes.weights) / (terms @ self.nodes.weights)
-        return ratio / (2 * self.shape - 1)
+        terms = np.log(b)
+        terms -= terms.min(axis=1, keepdims=True)
+        terms *= -0.5 - self.shape
+        np.exp(terms, out=terms)
+        b *= terms
+        return (b @ self.nodes.weights) / (terms @ self.nodes.weights) / (2 * self.shape - 1)
 
 
 def reference_bandwidth(sample: Sample, kernel: Kernel) -> float:
     """The default prior's mean: (1.2 σ n^(−1/5))² on the log scale, in the kernel's unit."""
     shares = sample.weights / sample.mass
-    size = 1 / np.sum(shares**2 / sample.counts)
+    size = 1 / (shares @ (shares / sample.counts))
     logs = np.log(sample.values)
     cumulative = np.cumsum(shares)
     low, high = np.searchsorted(cumulative, np.array([0.25, 0.75]) - 1e-12)

@@ -68,11 +68,12 @@ class Estimate:
         h = self.bandwidth(x)
         root = np.sqrt(h)
         t = self.kernel.distance(x[:, None], self.nodes.values)
-        t /= root[:, None]
-        bells = np.exp(np.maximum(-0.5 * t * t, -600))  # denormal numbers are slow
+        bells = t * t
+        bells *= (-0.5 / h)[:, None]
+        np.exp(bells.clip(-600, 0, out=bells), out=bells)  # denormal numbers are slow
         total = (bells @ self.nodes.weights).T
         if self.end < np.inf:
-            moment = ((bells * t) @ self.nodes.weights).T
+            moment = ((bells * t) @ self.nodes.weights).T / root
             total = _edge_corrected(total, moment, -self.kernel.distance(x, self.end) / root)
         return (total * self.kernel.peak(x, h)).T
 

@@ -18,7 +18,9 @@ class Nodes(NamedTuple):
 
 def bin_starts(values: Array, kernel: Kernel, h: float, bins_a_width: float) -> Array:
     """Where each occupied bin begins among the sorted values."""
-    bins = np.floor(kernel.ruler(values, h) * bins_a_width)
+    bins = kernel.ruler(values, h)
+    bins *= bins_a_width
+    np.floor(bins, out=bins)
     return np.append(0, np.flatnonzero(bins[1:] != bins[:-1]) + 1)
 
 
@@ -32,8 +34,11 @@ def condensed(nodes: Nodes, kernel: Kernel, h: float, bins_a_width: float = 2) -
         return nodes
     total = np.add.reduceat(nodes.weights, starts)
     mean = np.add.reduceat(nodes.weights * nodes.values, starts) / total
-    offsets = nodes.values / np.repeat(mean, np.diff(starts, append=nodes.values.size)) - 1
-    squares = nodes.weights * offsets**2
+    offsets = np.repeat(1 / mean, np.diff(starts, append=nodes.values.size))
+    offsets *= nodes.values
+    offsets -= 1
+    squares = offsets * offsets
+    squares *= nodes.weights
     variance = np.add.reduceat(squares, starts) / total + 1e-30
     lean = np.add.reduceat(squares * offsets, starts) / total / (2 * variance)
     half = np.sqrt(variance + lean**2)

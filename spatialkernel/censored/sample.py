@@ -53,14 +53,14 @@ def as_sample(values: Any, observed: Any) -> Sample:
     if hasattr(values, "num_censored"):
         values, observed = _unpack(values, observed)
     values = as_floats(values, "values")
-    flags = np.ones(values.size) if observed is None else _flags(observed, values.size)
-    present = np.isfinite(values + flags)
+    flags = np.ones(values.size, bool) if observed is None else _flags(observed, values.size)
+    present = np.isfinite(values) & ~np.isnan(flags)
     if (wrong := np.flatnonzero(present & (values <= 0))).size:
         raise ValueError(
             f"values must be positive, but values[{wrong[0]}] is {values[wrong[0]]:g} "
             f"({wrong.size} such values); correct or drop them"
         )
-    events = values.compress(present & (flags == 1))
+    events = values[present] if observed is None else values.compress(present & (flags == 1))
     if not events.size:
         cause = "all censored (observed is false for each)" if present.any() else "empty or missing"
         raise ValueError(f"the values are {cause}; a density needs at least one observed event")

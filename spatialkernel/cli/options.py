@@ -18,7 +18,9 @@ A command that writes arrays reads like this::
 
 import argparse
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,16 +60,25 @@ def scheduler(options: argparse.Namespace) -> Iterator[None]:
     if options.scheduler is None:
         yield
         return
+    import dask
+
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError("--scheduler needs: pip install 'spatialkernel[distributed]'") from None
     try:
-        client = Client(options.scheduler, timeout=_CONNECT_SECONDS)
+        client = Client(options.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(f"--scheduler {options.scheduler}: no scheduler there ({error})") from None
-    with client:
-        yield
+    with client, dask.config.set(scheduler=client.get):
+        if not client.nthreads():
+            warnings.warn(f"{options.scheduler} has no workers yet; waiting for one", stacklevel=1)
+        try:
+            yield
+        except KilledWorker:
+            raise OSError("workers keep dying on one block; give each thread more memory") from None
+        except CancelledError:
+            raise OSError(f"lost the scheduler at {options.scheduler}") from None
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:

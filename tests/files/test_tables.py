@@ -32,6 +32,7 @@ SAVED = {
     "r row names": '"x" "y"\n"1" 1.5 2\n"2" 1234.25 0.125\n"3" -3 40\n',
     "kept as text": 'x,y\n\'1.5,２\n="1234.25",0.125\n -3 ,4E+01\n',
     "two-line heading": '"x\n(m)",y\n' + BODY,
+    "semicolons in a text": "x,y,note\n1.5,2,a;1;b\n1234.25,0.125,c\n-3,40,d\n",
     "code fence": "```csv\nx,y\n" + BODY + "```\n",
 }
 
@@ -98,6 +99,11 @@ def test_ambiguous_numbers_need_the_decimal_mark(table):
     assert list(table(text, decimal=",").numbers("x")) == [1.234, 2.5]
     assert list(table(text, decimal=".").numbers("x")) == [1234, 2500]
     assert list(table("x;y\n1.234;0,5\n987;6\n").numbers("x")) == [1234, 987]
+
+
+def test_columns_that_begin_with_many_missing_values(table):
+    assert len(table("nan\n" * 400 + "1.5\n")) == 401
+    assert table("a,b,c\n" + "1,,x\n" * 400 + "1,2,x\n").numeric_columns() == ["a", "b"]
 
 
 def test_single_columns(table):

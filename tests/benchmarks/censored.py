@@ -1,0 +1,79 @@
+"""Accuracy and speed of `censored.density`."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from spatialkernel.censored import density
+
+from .harness import best_time, report, report_speed
+
+FAMILIES = {
+    "Weibull 0.5": stats.make_distribution(stats.weibull_min)(c=0.5),
+    "Weibull 1.5": stats.make_distribution(stats.weibull_min)(c=1.5),
+    "gamma 2": stats.make_distribution(stats.gamma)(a=2.0),
+    "log-logistic 3": stats.make_distribution(stats.fisk)(c=3.0),
+    "inverse Gaussian": stats.make_distribution(stats.invgauss)(mu=0.6),
+    "half-normal": stats.make_distribution(stats.halfnorm)(),
+    "two modes": stats.Mixture([stats.Normal(mu=6.0, sigma=1.0), stats.Normal(mu=13.0, sigma=1.5)]),
+}
+
+
+def censored_sample(law, size, rng):
+    """A quarter is censored, by the largest of three draws from the same law."""
+    life, limit = law.sample(size, rng=rng), law.sample((3, size), rng=rng).max(axis=0)
+    return np.minimum(life, limit), life <= limit
+
+
+def bench_speed():
+    rng = np.random.default_rng(0)
+    for name in ("Weibull 1.5", "log-logistic 3"):
+        values, observed = censored_sample(FAMILIES[name], 10**6, rng)
+        data = stats.CensoredData.right_censored(values, ~observed)
+        for kind, sample in ("censored", data), ("uncensored", values):
+            ours, theirs = (best_time(lambda f=f, s=sample: f(s)) for f in (density, stats.ecdf))
+            report_speed(f"1e6 {kind} values, {name}", ours, "scipy.stats.ecdf", theirs, "0.5×")
+    for size in (100, 10**6):
+        for options in ({}, {"bandwidth": "cv"}, {"level": 0.95}, {"kernel": "inverse_gaussian"}):
+            sample = values[:size], observed[:size]
+            seconds = best_time(lambda s=sample, o=options: density(*s, **o), 1)
+            report(f"{size:,} values, {options}", f"{seconds:.3f} s")
+
+
+def bench_study():
+    study = runpy.run_path(str(Path(__file__).parents[2] / "examples/weibull_study.py"))
+    for shape in study["SHAPES"]:
+        for censoring in study["CENSORING"]:
+            x, errors = study["pointwise_errors"](shape, censoring, runs=200)
+            figures = " / ".join(f"{1000 * np.trapezoid(e, x):.1f}" for e in errors.values())
+            what = f"MISE × 1000, shape {shape}, {censoring:.0%} censored: default / CV / IG"
+            report(what, figures, "the first lowest")
+
+
+def bench_consistency():
+    rng = np.random.default_rng(0)
+    for name, law in FAMILIES.items():
+        x = np.geomspace(*law.icdf([0.05, 0.9]), 100)
+        errors = []
+        for size, runs in (100, 200), (3000, 50):
+            fits = [density(*censored_sample(law, size, rng), at=x).density for _ in range(runs)]
+            errors.append(np.trapezoid((np.array(fits) - law.pdf(x)) ** 2, x).mean())
+        report(f"MISE from n = 100 to 3,000, {name}", f"falls {errors[0] / errors[1]:.1f}×", "6×")
+
+
+def bench_coverage():
+    rng = np.random.default_rng(0)
+    for name in ("gamma 2", "log-logistic 3", "two modes"):
+        law = FAMILIES[name]
+        x = law.icdf(np.linspace(0.05, 0.9, 12))
+        truth = {"": law.pdf(x), "survival_": law.ccdf(x), "hazard_": law.pdf(x) / law.ccdf(x)}
+        for size in (30, 300, 3000):
+            fits = [density(*censored_sample(law, size, rng), at=x, level=0.95) for _ in range(100)]
+            shares = (
+                np.mean([(f[f"{k}lower"].values <= v) & (v <= f[f"{k}upper"].values) for f in fits])
+                for k, v in truth.items()
+            )
+            what = f"95% intervals, {name}, n = {size}: density / survival / hazard"
+            report(what, " / ".join(f"{share:.0%}" for share in shares))

@@ -1,0 +1,81 @@
+"""Reading and streaming: memory, scaling, graph building and start-up."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from spatialkernel._files.arrays import write_array
+from spatialkernel._files.tables import read_table
+
+from .harness import best_time, report, report_speed, run_measured
+
+COPY = """
+from spatialkernel._files.arrays import open_array, write_array
+write_array(open_array({source!r}), {target!r}, progress=False)
+"""
+
+
+def noise(shape, chunks):
+    return da.random.default_rng(0).random(shape, dtype="float32", chunks=chunks)
+
+
+def curtain(profiles):
+    time = pd.date_range("2025-01-01", periods=profiles, freq="10s")
+    coords = {"time": time, "range": 15.0 * np.arange(300)}
+    return xr.DataArray(noise((profiles, 300), (10_000, 300)), coords, name="beta")
+
+
+def copied(data, suffix):
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = f"{folder}/in{suffix}", f"{folder}/out.zarr"
+        write_array(data, source, progress=False)
+        return run_measured(COPY.format(source=source, target=target))
+
+
+def bench_curtains():
+    for suffix in (".zarr", ".nc"):
+        for profiles in (300_000, 3_000_000):
+            seconds, peak = copied(curtain(profiles), suffix)
+            what = f"copy {profiles:,} × 300, {suffix} to Zarr"
+            report(what, f"{peak:.2f} GB, {seconds:.1f} s", "under 1.5 GB, growing under 25%")
+
+
+def bench_raster():
+    seconds, peak = copied(xr.DataArray(noise((40_000,) * 2, 2000), dims=("y", "x")), ".zarr")
+    report("copy 40,000², Zarr to Zarr", f"{peak:.2f} GB, {seconds:.1f} s", "under 1.5 GB")
+
+
+def bench_tables():
+    frame = pd.DataFrame(np.random.default_rng(0).random((1_000_000, 2)), columns=["x", "y"])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        for name, marks in ("commas", {}), ("decimal commas", {"sep": ";", "decimal": ","}):
+            frame.to_csv(path, index=False, **marks)
+            ours = best_time(lambda: [*map(read_table(path).numbers, "xy")])
+            theirs = best_time(lambda marks=marks: pd.read_csv(path, **marks))
+            report_speed(f"1e6 rows with {name}", ours, "pandas.read_csv", theirs)
+
+
+def bench_start():
+    def python(*arguments):
+        return best_time(
+            lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        )
+
+    with tempfile.TemporaryDirectory() as folder:
+        curtain(100).to_netcdf(f"{folder}/in.nc")
+        Path(folder, "in.csv").write_text("time,event\n3,1\n4,0\n6,1\n9,1\n")
+        cases = {
+            f"smooth {folder}/in.nc {folder}/o.nc --bandwidth range=30": "dask.array, netCDF4, numba",
+            f"density {folder}/in.csv {folder}/o.csv": "pyarrow",
+        }
+        for line, imports in cases.items():
+            ours = python("-m", "spatialkernel", *line.split(), "--overwrite")
+            ratio = ours / python("-c", f"import xarray, {imports}")
+            report(f"{line.split()[0]} on a small file", f"{ratio:.1f}× its imports", "at most 4×")
