@@ -154,11 +154,14 @@ class Rung:
 
     def _nodes(self) -> Array:
         x = self.positions
-        ends = np.unique(np.concatenate([[0, len(x) - 1], self._gaps, self._gaps + 1]))
+        firsts, lasts = np.append(0, self._gaps + 1), np.append(self._gaps, len(x) - 1)
         blocks = self.ladder.blocks(x, self.step)
         changes = np.flatnonzero(np.diff(blocks))
         inner = changes + (blocks[changes + 1] > 0)
-        following = np.searchsorted(ends, inner).clip(1, len(ends) - 1)
-        room = np.minimum(x[inner] - x[ends[following - 1]], x[ends[following]] - x[inner])
-        cells = np.union1d(ends, inner[room > 0.43 * self.step])
+        stretch = np.searchsorted(lasts, inner)
+        room = np.minimum(x[inner] - x[firsts[stretch]], x[lasts[stretch]] - x[inner])
+        short = x[lasts] - x[firsts] < 3.03 * self.step  # still needs four nodes for a cubic
+        third = short * ((lasts - firsts + 1) // 3)
+        inner = inner[(room > 0.43 * self.step) & ~short[stretch]]
+        cells = np.unique(np.concatenate([firsts, firsts + third, inner, lasts - third, lasts]))
         return cells[np.diff(x[cells], prepend=-np.inf) > 0]

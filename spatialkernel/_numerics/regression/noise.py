@@ -20,7 +20,7 @@ _SEARCH = 8  # cells to look past missing neighbours
 _TRIM = 3.5  # standard deviations
 _KEPT_VARIANCE = 0.99389  # of a normal variable, after that trimming
 _TRIMMINGS = 3
-_LONG_LAGS = (6, 12)
+_LONG_LAGS = (5, 7, 9, 12)  # a wave's variogram is not level over these
 HALO_CELLS = max(_LONG_LAGS) + _SEARCH
 
 
@@ -178,10 +178,11 @@ def _correlation(sums: Sequence[Array]) -> Array:
 
 def _lone_axis(values: Array, blocks: _Blocks, axis: int) -> tuple[Array, Correlation | None]:
     """With one axis, correlated noise shows as a variogram that rises and then stays level."""
-    near, middle, far = (_Residuals(values, blocks, axis, lag) for lag in (1, *_LONG_LAGS))
-    rise = _ratio(middle.coarse, near.coarse)
-    level = 1 - _ramp(_ratio(far.coarse, middle.coarse), 1.5, 2.2)
-    rise = np.nan_to_num(1 + (rise - 1) * _ramp(rise, 1.8, 3) * level, nan=1)
+    near, *others = (_Residuals(values, blocks, axis, lag) for lag in (1, *_LONG_LAGS))
+    rises = _ratio(np.array([other.coarse for other in others]), near.coarse)
+    level = 1 - _ramp(_ratio(rises.max(axis=0), rises.min(axis=0)), 1.7, 2.3)
+    rise = 1 + (rises.mean(axis=0) - 1) * _ramp(rises.min(axis=0), 1.8, 3) * level
+    rise = np.nan_to_num(rise, nan=1, posinf=1)
     first = np.linspace(0.95, 0, 96)  # lag-1 correlations of Gaussian-filtered noise
     rho = np.interp(1 / rise, 1 - 4 / 3 * first + first**4 / 3, first)
     lags = np.stack([rho ** (lag**2) for lag in range(1, LAGS + 1)])

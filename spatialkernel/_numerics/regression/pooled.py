@@ -18,9 +18,9 @@ from ..jit import jit
 from ..separable import Array, Band, apply_band, gaussian_average
 from .evidence import curvature_evidence
 from .ladder import Ladder, Rung
+from .lookahead import Lookahead
 from .patches import Patch
 from .sums import LeadSums, NodeGrid, Sample
-from .texture import allow_for_texture
 
 # Pure noise gives evidence 1. Mass starts to move at the first value, and all moves at the second.
 _EVIDENCE = (2.8, 9.0)
@@ -46,7 +46,6 @@ def pooled_levels(sample: Sample, factors: Sequence[float]) -> tuple[Array, Arra
     for lead_level in range(len(sample.rungs[-1])):
         walk.visit(lead_level)
     totals = walk.totals()
-    allow_for_texture(sample, list(totals[:, :-1]), factors)
     return totals[:, :-1], totals[:, -1]
 
 
@@ -121,6 +120,7 @@ class _Walk:
         self.sample, self.dtype = sample, sample.values.dtype
         self.gains = np.array(factors, self.dtype) ** -2
         self.steps = list(map(_steps, sample.rungs, sample.core))
+        self.lookahead = Lookahead(sample, factors)
         self.moves: dict[Levels, Array] = {}
         self.arrivals: dict[Levels, list[_Arrival]] = defaultdict(list)
         shape = [len(steps[0].nodes) for steps in self.steps]
@@ -152,7 +152,7 @@ class _Walk:
     def _evidence(
         self, lead: LeadSums, lead_pool: Band, levels: Levels, index: list[Array], axes: list[int]
     ) -> tuple[Array, Array]:
-        """The pooled evidence, and the share of the mass that must move whatever the noise."""
+        """The pooled evidence, and the share of the mass that may not stop, whatever that says."""
         steps = [steps[level] for steps, level in zip(self.steps, levels, strict=True)]
         pools = [step.pool.rows(at) for step, at in zip(steps[:-1], index, strict=False)]
         nodes = [pool.support() for pool in pools]
@@ -161,12 +161,15 @@ class _Walk:
         for axis, pool in enumerate([*map(Band.within, pools, nodes), lead_pool]):
             if self.sample.ladders[axis].smoothed:
                 evidence = apply_band(pool, evidence, axis + 1)
-        if leverage is None or leverage.max() < _FAR_OUTSIDE:
-            return evidence, evidence[:0]
         cells = [step.rung.cells[step.nodes[at]] for step, at in zip(steps, index, strict=True)]
-        leverage = Patch(grid.cells, leverage).at(cells)
-        leverage *= self.sample.weights[np.ix_(*cells)] == 0  # type: ignore[index]
-        return evidence, (0.5 * (leverage / _FAR_OUTSIDE - 1)).clip(0, 1)
+        forced = self.lookahead.shares(levels, cells, axes)
+        if leverage is not None and leverage.max() > _FAR_OUTSIDE:
+            leverage = Patch(grid.cells, leverage).at(cells)
+            leverage *= self.sample.weights[np.ix_(*cells)] == 0  # type: ignore[index]
+            np.maximum(
+                forced, (0.5 * (leverage[:, None] / _FAR_OUTSIDE - 1)).clip(0, 1), out=forced
+            )
+        return evidence, forced
 
     def _move(
         self, mass: Patch, evidence: Array, forced: Array, levels: Levels, axes: list[int]
@@ -176,7 +179,7 @@ class _Walk:
         _share_out(
             mass.values.reshape(-1, size),
             evidence.reshape(-1, size),
-            forced.reshape(-1, size),
+            forced.reshape(-1, len(self.gains), size),
             self.gains,
             moved.reshape(len(moved), -1, size),
         )
@@ -245,17 +248,32 @@ def _share_out(mass: Array, evidence: Array, forced: Array, gains: Array, moved:
                 contenders[i] += max(own[i] - rival * best[i], kind(1e-30))
         for k in range(len(gains)):
             left, gain, stopped = mass[k, part], gains[k], moved[axes, k, part]
-            for axis in range(len(forced)):
-                must, out = forced[axis, part], moved[axis, k, part]
-                for i in range(count):
-                    out[i] = left[i] * must[i]
-                    left[i] -= out[i]
             for i in range(count):
                 going = left[i] * min(max((gain * best[i] - low) / (high - low), zero), one)
-                stopped[i] = (left[i] - going) * min(gain * total[i], kind(axes) * high)
-                left[i] = going / contenders[i]
+                stopped[i], left[i] = left[i] - going, going / contenders[i]
             for axis in range(axes):
-                own, out, keep = evidence[axis, part], moved[axis, k, part], len(forced) > 0
+                own, out = evidence[axis, part], moved[axis, k, part]
                 for i in range(count):
-                    share = left[i] * max(own[i] - rival * best[i], zero)
-                    out[i] = out[i] + share if keep else share
+                    out[i] = left[i] * max(own[i] - rival * best[i], zero)
+            _force(forced, k, part, moved)
+            for i in range(count):
+                stopped[i] *= min(gain * total[i], kind(axes) * high)
+
+
+@jit
+def _force(forced: Array, k: int, part: slice, moved: Array) -> None:
+    """Move the largest of the axes' shares of the stopped mass, split in their proportions."""
+    stopped = moved[-1, k, part]
+    most, total = np.zeros((2, stopped.size), moved.dtype)
+    for axis in range(len(forced)):
+        share = forced[axis, k, part]
+        for i in range(stopped.size):
+            most[i] = max(most[i], share[i])
+            total[i] += share[i]
+    for i in range(stopped.size):
+        total[i] = stopped[i] * most[i] / max(total[i], moved.dtype.type(1e-30))
+        stopped[i] -= stopped[i] * most[i]
+    for axis in range(len(forced)):
+        share, out = forced[axis, k, part], moved[axis, k, part]
+        for i in range(stopped.size):
+            out[i] += total[i] * share[i]

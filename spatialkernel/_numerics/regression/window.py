@@ -16,6 +16,7 @@ from .sums import Sample
 _HEADROOM = 1e3
 # ...and the noise within this factor of the largest value.
 _DYNAMIC_RANGE = 1e7
+_ROUNDING = (1e-12, 1e-7)  # relative noise that float64 and float32 values always have
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def prepare(
 ) -> Prepared:
     """`raw` is left untouched. A cell whose given noise is not finite counts as missing."""
     fast = all(ladder.precision == FAST for ladder in ladders if ladder.smoothed)
-    for dtype in ("float32", "float64")[not (fast and np.can_cast(raw.dtype, "float32")) :]:
+    for dtype in ["float32"] * (fast and np.can_cast(raw.dtype, "float32")) + ["float64"]:
         values, present, scale = _normalised(raw, given, dtype, model.kind == "poisson")
         variance, correlation = _variance(values, given, scale, model, ladders, positions)
         if dtype == "float64" or _fits_float32(values, variance, model):
@@ -57,11 +58,8 @@ def prepare(
     unknown = model.kind == "estimated" and bool(np.isnan(variance.min()))
     if unknown:
         np.nan_to_num(variance, copy=False)
-    if dtype == "float64":  # rounding is noise too, and must not pass for structure
-        rounding = 1e-7 if raw.dtype == "float32" else 1e-12
-        variance = (
-            np.fmax(variance, (rounding * values) ** 2) if model.kind == "estimated" else variance
-        )
+    if dtype == "float64" and model.kind == "estimated":  # rounding must not pass for structure
+        variance = np.fmax(variance, (_ROUNDING[raw.dtype == "float32"] * values) ** 2)
     weights = None
     if present is not None:
         weights = present.astype(dtype)
@@ -84,13 +82,10 @@ def _normalised(
     if not complete:
         np.copyto(values, np.nan, where=~present)
     peak = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
-    scale = (
-        2.0 ** np.frexp(peak)[1].clip(np.finfo(dtype).minexp + 2, np.finfo(dtype).maxexp - 2)
-        if peak > 0 and not counts
-        else 1.0
-    )
-    values *= 1 / float(scale)
-    return values, None if complete else present, float(scale)
+    limit = np.finfo(dtype).maxexp - 4
+    scale = 2.0 ** int(np.frexp(peak)[1].clip(-limit, limit)) if peak > 0 and not counts else 1.0
+    values *= 1 / scale
+    return values, None if complete else present, scale
 
 
 def _variance(
