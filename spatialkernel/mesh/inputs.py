@@ -13,36 +13,36 @@ from .geometry import Array
 VERTEX = "vertex"
 
 
-def as_labelled(values: Any, size: int, argument: str = "values") -> xr.DataArray:
-    """A DataArray with one entry along `vertex` for each of `size` vertices."""
-    if not isinstance(values, xr.DataArray):
-        values = values if hasattr(values, "dask") else np.asanyarray(values)
-        if values.ndim == 0:
-            raise TypeError(f"{argument}={values.item()!r} must be an array, a row for each vertex")
-        values = xr.DataArray(values, dims=[VERTEX, *(f"dim_{k}" for k in range(1, values.ndim))])
-    if VERTEX not in values.dims:
+def vertex_first(values: Any, size: int, argument: str = "values") -> Any:
+    """A NumPy or dask array with a row for each of `size` vertices, and NaN where it is masked."""
+    if isinstance(values, xr.DataArray):
+        if VERTEX not in values.dims:
+            raise ValueError(
+                f"{argument} has the dimensions {values.dims}; rename one of them to {VERTEX!r}"
+            )
+        maps = sorted_values(values, *layout(values))
+    elif hasattr(values, "dask") or np.ma.isMaskedArray(values):
+        plain = xr.DataArray(values)
+        maps = sorted_values(plain, plain.dims, [])
+    else:
+        maps = np.asarray(values)
+    if maps.ndim == 0:
+        raise TypeError(f"{argument}={values!r} must be an array, with a row for each vertex")
+    if len(maps) != size:
+        remedy = "put the vertex axis first" if size in maps.shape else "use the matching surface"
         raise ValueError(
-            f"{argument} has the dimensions {values.dims}; rename one of them to {VERTEX!r}"
+            f"{argument} has {len(maps)} entries along the vertex axis, but the mesh has {size} "
+            f"vertices; {remedy}"
         )
-    if values.sizes[VERTEX] != size:
-        remedy = "put the vertex axis first" if size in values.shape else "use the matching surface"
-        raise ValueError(
-            f"{argument} has {values.sizes[VERTEX]} entries along the vertex axis, but the mesh "
-            f"has {size} vertices; {remedy}"
-        )
-    return values
+    return maps
 
 
-def vertex_first(data: xr.DataArray) -> tuple[Any, list[Any], list[Axis]]:
-    """The values in the mesh's order, with the dimensions and axes that `labelled` needs.
-
-    A coordinate that holds each vertex's number once says which row is which.
-    """
+def layout(data: xr.DataArray) -> tuple[list[Any], list[Axis]]:
+    """The order of the dimensions, and of the rows if a coordinate numbers each vertex once."""
     numbers = data[VERTEX].values if VERTEX in data.indexes else np.zeros(0)
     numbered = numbers.dtype.kind in "iu" and (np.sort(numbers) == np.arange(len(numbers))).all()
     axes = find_axes(xr.DataArray(numbers, [(VERTEX, numbers)]), VERTEX) if numbered else []
-    dims = [VERTEX, *(dim for dim in data.dims if dim != VERTEX)]
-    return sorted_values(data, dims, axes), dims, axes
+    return [VERTEX, *(dim for dim in data.dims if dim != VERTEX)], axes
 
 
 def find_regions(size: int, mask: Any, parcels: Any = None) -> Array:
@@ -59,7 +59,9 @@ def find_regions(size: int, mask: Any, parcels: Any = None) -> Array:
 
 
 def one_each(values: Any, size: int, argument: str) -> Array:
-    data = as_labelled(values, size, argument)
-    if data.size != size:
-        raise ValueError(f"{argument} has the shape {data.shape}; give one entry for each vertex")
-    return np.asarray(vertex_first(data)[0] if data.dtype.kind in "biuf" else data).ravel()
+    if isinstance(values, xr.DataArray) and values.dtype.kind in "OUS":  # names of parcels
+        values = values.values
+    column = vertex_first(values, size, argument)
+    if column.size != size:
+        raise ValueError(f"{argument} has the shape {column.shape}; give one entry for each vertex")
+    return np.asarray(column).ravel()

@@ -17,7 +17,7 @@ from .._labels.metadata import describe, float_dtype, labelled
 from .._numerics.clenshaw import block_width
 from .geometry import FWHM_PER_BANDWIDTH, Array, as_surface
 from .heat import HeatKernel
-from .inputs import VERTEX, as_labelled, find_regions, vertex_first
+from .inputs import VERTEX, find_regions, layout, vertex_first
 
 Method = Literal["heat", "chung"]
 
@@ -121,19 +121,11 @@ class Smoother:
         """Smooth an array, a DataArray or a Dataset, as `smooth` does."""
         if isinstance(values, xr.Dataset):
             return self._over_variables(values)
-        data = as_labelled(values, len(self._regions))
-        maps, dims, axes = vertex_first(data)
-        dtype = float_dtype(maps.dtype)
-        if data.chunks is None:
-            out = np.empty(maps.shape, dtype)
-            self._fill(maps, out, thread_map)
-        else:
-            if len(maps.chunks[0]) > 1:
-                maps = maps.rechunk((-1, *["auto"] * (maps.ndim - 1)))
-            job = Job(self._fill_window, [dtype], tile_cells=maps.size + 1)
-            (out,) = map_windows(job, [maps], [Halo()] * maps.ndim)
-        result = labelled(out, data, dims, axes, self._attributes(data)).rename(data.name)
-        return result if isinstance(values, xr.DataArray) else result.data
+        out = self._smooth(vertex_first(values, len(self._regions)))
+        if isinstance(values, xr.DataArray):
+            result = labelled(out, values, *layout(values), self._attributes(values))
+            return result.rename(values.name)
+        return out.rechunk(values.chunks) if hasattr(values, "dask") else out
 
     def __getstate__(self) -> dict[str, Any]:
         """The kernel is several times the mesh's size, and quicker to rebuild than to send."""
@@ -164,6 +156,17 @@ class Smoother:
         """By the bytes of the regions. Most maps share their gaps with the map before."""
         kernel = self._kernel
         return lru_cache(2)(lambda regions: kernel.within(np.frombuffer(regions, np.int32)))
+
+    def _smooth(self, maps: Any) -> Any:
+        dtype = float_dtype(maps.dtype)
+        if not hasattr(maps, "dask"):
+            out = np.empty(maps.shape, dtype)
+            self._fill(maps, out, thread_map)
+            return out
+        if len(maps.chunks[0]) > 1:
+            maps = maps.rechunk((-1, *["auto"] * (maps.ndim - 1)))
+        job = Job(self._fill_window, [dtype], tile_cells=maps.size + 1)
+        return map_windows(job, [maps], [Halo()] * maps.ndim)[0]
 
     def _fill_window(self, window: Window) -> None:
         self._fill(window.inputs[0], window.outputs[0], map)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._labels.metadata import describe, float_dtype
 from .geometry import FWHM_PER_BANDWIDTH, Array, Surface, as_surface, inner_edges
-from .inputs import VERTEX, as_labelled, find_regions, vertex_first
+from .inputs import VERTEX, find_regions, layout, vertex_first
 from .laplacian import laplacian
 from .smoothing import warn_if_distorted
 
@@ -41,22 +41,19 @@ def estimate_fwhm(mesh: Any, values: Any, *, mask: ArrayLike | None = None) -> A
     """
     surface = as_surface(mesh)
     counted = find_regions(len(surface.vertices), mask) > 0
-    data = as_labelled(values, len(counted))
+    maps = vertex_first(values, len(counted))
+    dtype = float_dtype(maps.dtype)
     warn_if_distorted(mesh)
-    maps, dims, _ = vertex_first(data)
-    widths = xr.apply_ufunc(
-        partial(_estimate_all, surface, counted),
-        xr.Variable(dims, maps),
-        input_core_dims=[[VERTEX]],
-        dask="parallelized",
-        output_dtypes=[float_dtype(maps.dtype)],
-        dask_gufunc_kwargs={"allow_rechunk": True},
-    )
+    estimate = partial(_estimate_all, surface, counted)
+    if hasattr(maps, "dask"):
+        widths = maps.rechunk({0: -1}).map_blocks(estimate, drop_axis=0, meta=np.empty(0, dtype))
+    else:
+        widths = estimate(maps)[()]
     if not isinstance(values, xr.DataArray):
-        return widths.data if widths.chunks is not None else widths.values[()]
-    coords = {name: c for name, c in data.coords.items() if VERTEX not in c.dims}
-    attrs = {"long_name": f"smoothness of {describe(data)} as a FWHM"}
-    return xr.DataArray(widths.data, coords, widths.dims, "fwhm", attrs)
+        return widths
+    coords = {name: c for name, c in values.coords.items() if VERTEX not in c.dims}
+    attrs = {"long_name": f"smoothness of {describe(values)} as a FWHM"}
+    return xr.DataArray(widths, coords, layout(values)[0][1:], "fwhm", attrs)
 
 
 def _estimate_all(surface: Surface, counted: Array, maps: Array) -> Array:
@@ -64,13 +61,14 @@ def _estimate_all(surface: Surface, counted: Array, maps: Array) -> Array:
     weights = weights.clip(max=2)  # the shortest edges would otherwise decide
     moments = weights * lengths ** np.array([[0], [2], [4]])
     tails, heads = ends.T.astype(np.intp, order="C")
-    widths = np.full(maps.shape[:-1], np.nan, float_dtype(maps.dtype))
+    widths = np.full(maps.shape[1:], np.nan, float_dtype(maps.dtype))
     for index in np.ndindex(widths.shape):
-        present = counted & np.isfinite(maps[index])
+        values = maps[:, *index].astype(float)
+        present = counted & np.isfinite(values)
         inner = inner_edges(ends, present)
-        if not inner.any() or np.ptp(maps[index][present].astype(float)) == 0:
+        if not inner.any() or np.ptp(values[present]) == 0:
             continue
-        values = np.where(present, maps[index], 0).astype(float)
+        values[~present] = 0
         values -= np.average(values, weights=areas * present)
         roughness = (weights * inner) @ (values[tails] - values[heads]) ** 2
         variance = np.average(values**2, weights=areas * present)

@@ -165,11 +165,12 @@ def test_dask_stays_lazy_and_keeps_its_chunks(chunks, no_compute):
         plain = sk.mesh.smooth(BALL, data.data.T, fwhm=40, mask=NOISE[:, 0] < 1)
         widths = sk.mesh.estimate_fwhm(BALL, result)
     assert result.chunks == data.chunks
-    assert isinstance(plain, da.Array)
+    assert plain.chunks == data.chunks[::-1]
     expected = sk.mesh.smooth(BALL, frames(), fwhm=40, mask=NOISE[:, 0] < 1)
     assert_allclose(result, expected, atol=1e-12)
     assert_allclose(plain.T, expected, atol=1e-12)
     xr.testing.assert_allclose(widths, sk.mesh.estimate_fwhm(BALL, expected))
+    assert_allclose(sk.mesh.estimate_fwhm(BALL, result[3]).compute(), widths[3])
 
 
 @both_methods
