@@ -127,9 +127,8 @@ def _is_true(crs: CRS, low: tuple[float, ...], high: tuple[float, ...]) -> bool:
     if not np.isfinite(jacobians).all():  # off the globe: the CRS is only a label
         return True
     scales = np.linalg.svd(jacobians, compute_uv=False)
-    area_errors = np.abs(scales.prod(axis=1) - 1)
-    worst = max(np.abs(scales - 1).max(), area_errors.max())
-    return bool(area_errors[len(at) // 2] < _CENTRAL_AREA_ERROR and worst < _STRETCH)
+    area_error = abs(scales[len(at) // 2].prod() - 1)
+    return bool(area_error < _CENTRAL_AREA_ERROR and np.abs(scales - 1).max() < _STRETCH)
 
 
 def is_distorted(crs: CRS) -> bool:

@@ -25,7 +25,7 @@ from .windows import Window
 
 Array = NDArray[Any]
 
-_CACHED_NODES = 2**21  # in memory, larger arrays are slower than sorting the points
+_CACHED_NODES = 4_190_000  # in memory, larger arrays are slower than sorting the points
 STREAMED_NODES = 2**23
 _TILE_CELLS = 2**20
 _FEW_BLOCKS = 4
@@ -60,7 +60,8 @@ class _Plan:
 
 def on_target(study: Study, estimator: Estimator, target: Target, chunks: Chunks | None) -> Any:
     """An array of the layers, then the target's shape; a dask array if `chunks` are given."""
-    methods = [method_for(term.summed, target) for term in estimator.terms]
+    cheap_nodes = min(study.known_size // len(estimator.terms), STREAMED_NODES)
+    methods = [method_for(term.summed, target, cheap_nodes) for term in estimator.terms]
     plan = _Plan(estimator, target, methods, study.dtype)
     if chunks is None:
         out = np.empty((estimator.layers, *target.shape), study.dtype)

@@ -2,7 +2,7 @@
 
 `collect` turns points into an array that can be added to those of other points; `settle` is applied
 to the total, from which `read` takes the sums on any part of the target. The choice of method
-depends on the kernel and the whole target alone, so results do not depend on the chunks.
+depends on the kernel, the whole target and the number of points, and never on the chunks.
 """
 
 import math
@@ -122,7 +122,8 @@ class Direct:
 Method = OnGrid | Direct
 
 
-def method_for(kernel: Kernel, target: Target) -> Method:
+def method_for(kernel: Kernel, target: Target, cheap_nodes: int = 0) -> Method:
+    """A lattice of `cheap_nodes` is known to cost less than stamping the points would."""
     # Wide cells may see only the kernels' tails, where a lattice is less accurate.
     if kernel.power or (isinstance(target, Grid) and (target.spacing > 2 * kernel.widths).any()):
         return Direct(kernel, target)
@@ -130,7 +131,8 @@ def method_for(kernel: Kernel, target: Target) -> Method:
     if isinstance(target, Grid) and _is_plain(target, kernel):
         on_grid = OnGrid.over(kernel, target)
         nodes_a_cell = (target.spacing / on_grid.lattice.step).prod()
-        is_cheap = nodes_a_cell <= _NODES_A_CELL[ndim] or on_grid.size <= _FEW_GRID_NODES
+        is_small = on_grid.size <= max(_FEW_GRID_NODES, cheap_nodes)
+        is_cheap = is_small or nodes_a_cell <= _NODES_A_CELL[ndim]
         return on_grid if is_cheap else Direct(kernel, target)
     lattice = place_lattice(kernel, *kernel.sheared_box(*target.box))
     is_cheap = lattice.size <= _FEW_PLACE_NODES[ndim]

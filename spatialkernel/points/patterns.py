@@ -159,6 +159,9 @@ class _Layout:
 
 
 def _read_block(part: Any, layout: _Layout) -> Block:
+    import pyarrow
+
+    pyarrow.default_memory_pool().release_unused()  # what reading Parquet left, before the copy
     return drop_missing(_read(part, layout)[0])
 
 

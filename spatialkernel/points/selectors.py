@@ -42,7 +42,7 @@ def _cronie_van_lieshout(sample: Sample) -> Choice:
                 "window, or bandwidth as a number"
             )
         near, far, step = far, max(far + step, floor), math.copysign(min(2 * abs(step), 1.6), step)
-    width = math.exp(brentq(excess, near, far, xtol=2e-4))
+    width = math.exp(brentq(excess, near, far, xtol=4e-4))
     widths = np.geomspace(max(width / 8, criterion.narrowest), width * 4, 31)
     return Choice(width * sample.aspect, "Σ 1/intensity over area, less 1", criterion, widths)
 

@@ -22,7 +22,7 @@ from .windows import Limits, Window, read_limits, reprojected
 Array = NDArray[Any]
 
 MAX_POINTS_IN_MEMORY = 2**24  # of a dask-backed pattern
-_MARGIN = 5  # standard deviations around a bounding box that has no area
+_MARGIN = 7  # standard deviations around a bounding box that has no area
 
 
 class Study:
@@ -82,6 +82,13 @@ class Study:
     @cached_property
     def lengths(self) -> tuple[int, ...]:
         return self.pattern.lengths or tuple(self.pattern.blocks.map(_size).compute())
+
+    @property
+    def known_size(self) -> int:
+        """How many points were read, or 0 if finding out would compute."""
+        if "tally" in vars(self):
+            return self.tally.kept + self.tally.missing + self.tally.outside
+        return sum(self.pattern.lengths or ())
 
     @property
     def fits_memory(self) -> bool:

@@ -148,7 +148,7 @@ def bench_default():
 def bench_geodataframe():
     for count in (1e4, 1e6, 1e7):
         points = pattern(count, "polygon")
-        frame = gpd.GeoDataFrame(geometry=shapely.points(points), crs=3035)
+        frame = gpd.GeoDataFrame(geometry=shapely.points(points), crs=32633)
         unit = best_time(partial(shapely.get_coordinates, frame.geometry.values))
         added = ours(frame, "polygon", 512) - ours(points, "polygon", 512)
         figure = f"{added / unit:.2f}× get_coordinates ({added:.3g} s)"
@@ -222,7 +222,7 @@ def _command(*words):
 def bench_command():
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "points.gpkg")
-        gpd.GeoSeries(shapely.points(pattern(1e4)), crs=3035).to_file(source)
+        gpd.GeoSeries(shapely.points(pattern(1e4)), crs=32633).to_file(source)
         seconds, peak = run_measured(_command(source, Path(folder, "out.tif")))
         report("command, 1e4 points from a GeoPackage", f"{seconds:.2f} s, {peak:.2f} GB")
 
@@ -237,11 +237,14 @@ def bench_parquet():
                 writer.write_table(pa.table(dict(zip("xy", moved.T, strict=True))))
         library = (
             "import dask.dataframe as dd, spatialkernel as sk\n"
-            f"sk.intensity(dd.read_parquet({str(source)!r}), {WIDTH}, resolution=5).compute()"
+            f"points = dd.read_parquet({str(source)!r}, blocksize='64MB')\n"
+            f"sk.intensity(points, {WIDTH}, resolution=5).compute()"
         )
         runs = {
             "dask.dataframe, a given bandwidth": library,
-            "command, the default selector": _command(source, Path(folder, "a.tif"), "--crs", 3035),
+            "command, the default selector": _command(
+                source, Path(folder, "a.tif"), "--crs", 32633
+            ),
         }
         for name, code in runs.items():
             seconds, peak = run_measured(code)

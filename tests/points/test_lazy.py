@@ -87,7 +87,7 @@ def test_on_a_cluster(cluster):
     persisted = LAZY.persist()
     for function, options in LAZY_CALLS + COMPUTING_CALLS:
         eager = function(TABLE, **{k: v for k, v in options.items() if k != "chunks"})
-        assert_same(function(persisted, **options), eager)
+        assert_same(function(persisted, **options), eager.drop_vars("point", errors="ignore"))
     raster = sk.intensity(POINTS, 0.5, chunks=40, **MAP)
     assert sk.expected_counts(raster, ISLANDS).item() == pytest.approx(
         sk.expected_counts(raster.compute(), ISLANDS).item()

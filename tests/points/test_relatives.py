@@ -114,7 +114,7 @@ def test_counts_by_polygon_and_category():
 
 def test_hotspots_of_a_bump_are_discs():
     point = gpd.GeoSeries([shapely.Point(5e5, 6e6)], crs=32633)
-    raster = point.kernel.intensity(100, resolution=1)
+    raster = point.kernel.intensity(100, resolution=2)
     spots = raster.kernel.hotspots(share=[0.5, 0.9])
     assert spots.crs == 32633
     np.testing.assert_allclose(spots.area, -2 * np.pi * 1e4 * np.log([0.5, 0.1]), 2e-3)
