@@ -28,7 +28,7 @@ def size_distribution(fit: xr.Dataset) -> Figure:
         raise TypeError(f"fit is a {type(fit).__name__} without sizes; give a result of unfolding")
     (size,) = fit["density"].dims
     fit = fit.sortby(size)
-    count = 2 + ("cumulative" in fit)
+    count = 2 + ("cdf" in fit)
     figure, panels = plt.subplots(
         1, count, figsize=(4.2 * count, 3.8), sharex=True, layout="constrained"
     )
@@ -36,9 +36,9 @@ def size_distribution(fit: xr.Dataset) -> Figure:
     _draw(panels[1], fit, "volume_density", "volume_density_", "C1")
     panels[0].set_title("By number")
     panels[1].set_title("By volume")
-    if "cumulative" in fit:
-        panels[2].plot(fit[size], fit["cumulative"], label="by number")
-        panels[2].plot(fit[size], fit["volume_cumulative"], label="by volume")
+    if "cdf" in fit:
+        panels[2].plot(fit[size], fit["cdf"], label="by number")
+        panels[2].plot(fit[size], fit["volume_cdf"], label="by volume")
         panels[2].set(title="Cumulative", ylabel="share of smaller spheres", ylim=(0, 1.02))
     for panel in panels:
         panel.set_xlabel(label(f"sphere {size}", fit[size].attrs.get("units")))

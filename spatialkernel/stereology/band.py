@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular, toeplitz
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
@@ -17,13 +16,13 @@ from .binning import Binned
 from .estimate import Estimate
 from .probes import Floats
 
-_AMPLITUDE = 0.42  # the prior's standard deviation over the local intensity, at 2,000 cuts
-_SHRINKAGE = 0.12  # the power of the number of cuts with which that falls
-_FLOOR = 1.3  # stands in for the intensity where the estimate is low
-_CORRELATION = 0.8  # the prior's correlation length over the spread of the spheres hit
+_AMPLITUDE = 0.31  # the prior's standard deviation over the local intensity, at 2,000 cuts
+_SHRINKAGE = 0.16  # the power of the number of cuts with which that falls
+_FLOOR = 1.8  # how large an unnoticed peak may be, against N_V over the mean radius
+_CORRELATION = 0.59  # the prior's correlation length over the spread of the spheres hit
+_STRETCH = 0.3  # correlation is stationary in this power of the radius
 _NARROW = 0.22  # the spread, in log radius, below which one simple peak is likely
-_ALARM = 3.0  # how much a first correction to the estimate widens the prior around it
-_DISAGREEMENT = 2.0
+_ALARM = 2.8  # how much fine structure in the residuals widens the prior around it
 _PSEUDO_COUNT = 0.1  # keeps empty bins from claiming certainty
 
 
@@ -52,7 +51,9 @@ class Curve:
         stderr = np.sqrt(np.maximum(self.covariance.diagonal(), 1e-300))
         neighbours = self.covariance.diagonal(1) / stderr[1:] / stderr[:-1]
         path = np.arccos(neighbours.clip(-1, 1))[inside[1:]].sum()
-        reach = _tube_quantile(path, level) * stderr
+        # A jump cannot be placed more finely than a few cells; on a smooth curve this is tiny.
+        jumps = maximum_filter1d(np.abs(np.pad(np.diff(self.estimate, 3), (1, 2))), 5) / 2
+        reach = _tube_quantile(path, level) * stderr + jumps
         lower = np.clip(self.centre - reach, 0, self.estimate)
         return lower, np.maximum(self.centre.clip(0) + reach, self.estimate)
 
@@ -64,43 +65,52 @@ def _tube_quantile(path: float, level: float) -> float:
 
 def uncertain_intensity(binned: Binned, fit: Estimate) -> Curve:
     intensity = fit.intensity
-    hits = intensity * binned.response.sum(axis=0)
-    cell = np.arange(hits.size)
-    spread = max(float(np.sqrt(2 * np.cov(cell, aweights=hits, ddof=0))), 1.0)
-    breadth = min(spread * binned.log_step / _NARROW, 1.0)
-    lag = cell * np.sqrt(3) * breadth**0.4 / (_CORRELATION * spread)
-    correlation = toeplitz((1 + lag) * np.exp(-lag))  # Matérn 3/2
-    amplitude = np.hypot(
-        np.maximum(intensity, _blurred(intensity, spread)),
-        _FLOOR * breadth * _typical_intensity(binned, intensity),
-    )
-    amplitude *= _AMPLITUDE * (binned.counts.sum() / 2000) ** -_SHRINKAGE
-    correction, _ = _condition(binned, intensity, correlation * np.outer(amplitude, amplitude))
-    amplitude += _ALARM * np.sqrt(_blurred(correction**2, 0.3 * spread))
-    correction, covariance = _condition(
-        binned, intensity, correlation * np.outer(amplitude, amplitude)
-    )
-    return Curve(intensity, intensity + correction, covariance + _DISAGREEMENT * fit.disagreement)
+    hits = intensity * binned.visibility
+    place = np.arange(hits.size) * binned.log_step
+    place -= np.average(place, weights=hits)
+    spread = max(np.sqrt(2 * np.average(place**2, weights=hits)), binned.log_step)
+    length = _CORRELATION * spread / np.clip(spread / _NARROW, 0.4, 1) ** 0.45
+    amplitude = _amplitude(binned, intensity, spread)
+    expected = binned.response @ intensity
+    residual = binned.counts - expected
+
+    # A first look, with a finer prior, for structure in the residuals beyond their noise.
+    gain = _gain(binned, 2 * _matern(place, amplitude, length / 2), expected)
+    excess = (gain @ residual) ** 2 - gain**2 @ expected
+    amplitude += _ALARM * np.sqrt(_blurred(excess, 0.6 * spread / binned.log_step).clip(0))
+
+    prior = _matern(place, amplitude, length)
+    gain = _gain(binned, prior, expected + _blurred(residual, 2).clip(0) / 2)
+    covariance = prior - gain @ binned.response @ prior + fit.disagreement
+    return Curve(intensity, intensity + gain @ residual, covariance)
+
+
+def _gain(binned: Binned, prior: Floats, noise: Floats) -> Floats:
+    """The matrix that turns residual counts into the expected error of the estimate."""
+    seen = binned.response @ prior
+    return np.linalg.solve(seen @ binned.response.T + np.diag(noise + _PSEUDO_COUNT), seen).T
+
+
+def _matern(place: Floats, amplitude: Floats, length: float) -> Floats:
+    """The Matérn 3/2 covariance between places in log radius."""
+    stretched = np.exp(_STRETCH * place) / _STRETCH
+    lag = np.sqrt(3) * np.abs(stretched[:, None] - stretched) / length
+    return (1 + lag) * np.exp(-lag) * np.outer(amplitude, amplitude)
+
+
+def _amplitude(binned: Binned, intensity: Floats, spread: float) -> Floats:
+    """The prior's standard deviation: it follows the estimate, above a floor for missed peaks."""
+    r, numbers, hits = binned.radii, intensity * binned.widths, intensity * binned.visibility
+    mean = np.average(r, weights=numbers)
+    typical = numbers.sum() / mean
+    # Large spheres would dominate the cuts, so few can hide; a peak of small ones can be tall.
+    floor = np.minimum(typical, hits.max() / binned.visibility) * _FLOOR * min(spread / _NARROW, 1)
+    amplitude = np.maximum(np.hypot(intensity, floor), floor * np.clip(mean / r, 1, 4) ** 0.6)
+    amplitude = np.maximum(intensity, amplitude * np.minimum(r / binned.trusted[0], 1))
+    # Long-tailed distributions, whose cuts come from the tail, are smooth on their own scale.
+    compactness = min(np.average(intensity, weights=hits) / (0.7 * typical), 1) ** 0.45
+    return amplitude * compactness * _AMPLITUDE * (binned.counts.sum() / 2000) ** -_SHRINKAGE
 
 
 def _blurred(values: Floats, cells: float) -> Floats:
     return gaussian_filter1d(values, cells, mode="nearest")
-
-
-def _typical_intensity(binned: Binned, intensity: Floats) -> Floats:
-    """N_V over the mean radius; less for spheres so large that they would dominate the cuts."""
-    numbers, visibility = intensity * binned.widths, binned.response.sum(axis=0) + 1e-9
-    level = numbers.sum() ** 2 / (numbers @ binned.radii)
-    return np.minimum(level, (intensity * visibility).max() / visibility)
-
-
-def _condition(binned: Binned, intensity: Floats, prior: Floats) -> tuple[Floats, Floats]:
-    """The mean and covariance of the estimate's error, given the residual counts."""
-    expected = binned.response @ intensity
-    residual = binned.counts - expected
-    noise = expected + np.maximum(_blurred(residual, 2) / 2, 0) + _PSEUDO_COUNT
-    seen = binned.response @ prior
-    root = np.linalg.cholesky(seen @ binned.response.T + np.diag(noise))
-    whitened = solve_triangular(root, np.column_stack([seen, residual]), lower=True)
-    gain, surprise = whitened[:, :-1], whitened[:, -1]
-    return gain.T @ surprise, prior - gain.T @ gain

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .probes import Floats, Probe
+from .pixels import chord_thresholds, section_thresholds
+from .probes import LINE, Floats, Probe
 from .sample import Sample
 
 # Lengths here are in units of the median cut. Cells are evenly spaced in log(radius + _KNEE).
@@ -12,6 +13,7 @@ _KNEE = 0.5
 _CELL_WIDTH = 0.02
 _CELL_COUNTS = (128, 256)
 _FEWEST_DISTINCT = 5
+_FEW = 8  # cuts below which nothing is claimed
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,16 @@ class Binned:
         return np.diff(self.cells)
 
     @property
+    def visibility(self) -> Floats:
+        """The cuts counted for unit intensity in each cell."""
+        return self.response.sum(axis=0) + 1e-9
+
+    @property
+    def first_seen(self) -> int:
+        """The first cell with a few cuts below it."""
+        return int(np.argmax(self.response[np.searchsorted(np.cumsum(self.counts), _FEW)] > 0))
+
+    @property
     def log_step(self) -> float:
         return float(np.log1p(self.cells[1] / _KNEE))
 
@@ -44,27 +56,28 @@ def bin_sample(sample: Sample) -> Binned:
     """Count the cuts, in time linear in their number."""
     sizes, weights = sample.sizes, sample.weights
     length = _ranked(sizes[sizes >= sample.smallest] if sample.smallest else sizes, 0.5)
-    x, blur = sizes / length, sample.blur / length
+    x, pixel = sizes / length, sample.pixel / length
     largest = np.sort(np.partition(x, -5)[-5:])
     values = _rounded_values(x, sample.probe)
     rounding = 0.0 if values is None else float(np.median(np.diff(values[-8:]))) / 2
+    slack = rounding + pixel * (0.25 if sample.probe is LINE else 0.1)
     # The cells end just past the largest cut, so a sharp upper limit is not smoothed away.
-    cells = _cells(largest[-1] + max(0.3 * np.ptp(largest), rounding + blur))
+    cells = _cells(largest[-1] + max(0.3 * np.ptp(largest), slack))
     start = max(x.min(), sample.smallest / length)
     edges, counts = _count(x, weights, cells, start, values)
-    response = _response(sample.probe, edges, cells, blur)
+    response = _response(sample.probe, edges, cells, pixel)
     inflation = _inflation(sample, x, (edges[1:] + edges[:-1]) / 2)
     counts, response = counts / inflation, response / inflation[:, None]
     # This unit keeps intensities near 1 whatever the sample's size.
     unit = counts.sum() / (response @ np.exp(-cells[1:])).sum()
-    lowest = max(_ranked(x, np.clip(8 / x.size, 0.02, 0.1)), edges[0])
+    lowest = max(_ranked(x, np.clip(_FEW / x.size, 0.02, 0.1)), edges[0])
     first, second = sample.probe.moments
     return Binned(
         sample.probe,
         cells,
         counts,
         response * unit,
-        (lowest, largest[-2] - rounding - blur),
+        (lowest, largest[-2] - slack),
         length,
         unit / length ** (sample.probe.power + 1),
         (first * np.average(x, weights=weights), second * np.average(x * x, weights=weights)),
@@ -119,9 +132,10 @@ def _count(
     return np.append(start, cells[above]), counts[above[1:]]
 
 
-def _response(probe: Probe, edges: Floats, cells: Floats, blur: float) -> Floats:
-    shifts = blur * np.linspace(-7 / 8, 7 / 8, 8) if blur else [0.0]
-    beyond = np.mean([probe.cuts_beyond(edges + shift, cells) for shift in shifts], axis=0)
+def _response(probe: Probe, edges: Floats, cells: Floats, pixel: float) -> Floats:
+    thresholds = chord_thresholds if probe is LINE else section_thresholds
+    sizes = thresholds(edges, pixel) if pixel else edges[None]
+    beyond = np.mean([probe.cuts_beyond(row, cells) for row in sizes], axis=0)
     beyond[-1] = 0
     return np.maximum(-np.diff(beyond, axis=0), 0)
 

@@ -12,13 +12,10 @@ from skimage.measure import label
 
 from .probes import LINE, PLANE, Floats
 from .sample import FEWEST_CUTS, Sample, positive, warn_unless_circular
-from .segments import SHAPELY_PIXELS, Integers, Runs, phases, section_runs
+from .segments import SHAPE_PIXELS, Integers, Runs, phases, section_runs
 from .unfold import unfold
 
 Images = ArrayLike | Sequence[ArrayLike]
-
-# In pixels: half the range of the error in a size, and the smallest size that is trusted.
-_PIXELATION = {"chords": (0.25, 0.0), "sections": (0.12, 1.0)}
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,7 @@ def unfold_image(
     >>> round(float(fit.D50))
     10
     """
-    if probe not in _PIXELATION:
+    if probe not in ("sections", "chords"):
         raise ValueError(f"probe is {probe!r}; give 'sections' or 'chords'")
     pixel_size = positive("pixel_size", pixel_size)
     planes = _planes(image, background, split)
@@ -82,16 +79,15 @@ def unfold_image(
     else:
         cuts = _sections(planes, pixel_size)
         kind, sizes, extent = PLANE, np.sqrt(cuts["area"] / np.pi), cuts.attrs["section_area"]
-    blur, smallest = pixel_size * np.array(_PIXELATION[probe])
-    if (found := cuts["particle"][sizes >= smallest].nunique()) < FEWEST_CUTS:
+    weights, particles = cuts["weight"].to_numpy(), cuts["particle"].to_numpy()
+    sample = Sample(
+        kind, np.asarray(sizes), extent, np.dtype(float), weights, particles, pixel_size
+    )
+    if (found := np.unique(particles[sample.sizes >= sample.smallest]).size) < FEWEST_CUTS:
         raise ValueError(
             f"too few observations: {found} particles lie clear of the border, and unfolding needs "
             f"{FEWEST_CUTS}; add images, or check that background={background:g} is the matrix"
         )
-    weights, particles = cuts["weight"].to_numpy(), cuts["particle"].to_numpy()
-    sample = Sample(
-        kind, np.asarray(sizes), extent, np.dtype(float), weights, particles, blur, smallest
-    )
     return unfold(sample, radius, level, units).assign_attrs(pixel_size=pixel_size)
 
 
@@ -166,9 +162,7 @@ def measure_chords(
 def _planes(image: Any, background: float, split: bool) -> list[_Plane]:
     several = isinstance(image, list | tuple) and len(image) and np.ndim(image[0]) > 1
     planes = list(_numbered(image if several else [image], background, split))
-    warn_unless_circular(
-        np.concatenate([p.runs.axis_ratios()[_clear(p.runs) & _shapely(p.runs)] for p in planes])
-    )
+    warn_unless_circular(np.concatenate([_telling_ratios(p.runs) for p in planes]))
     return planes
 
 
@@ -188,14 +182,14 @@ def _numbered(fields: Sequence[ArrayLike], background: float, split: bool) -> It
         taken += highest + 1
 
 
-def _shapely(runs: Runs) -> Any:
-    return runs.total(runs.length) >= SHAPELY_PIXELS
+def _telling_ratios(runs: Runs) -> Floats:
+    return runs.axis_ratios()[_clear(runs) & (runs.total(runs.length) >= SHAPE_PIXELS)]
 
 
 def _clear(runs: Runs) -> Any:
     """Which sections do not touch the border."""
     first, last = runs.limits()
-    return ((first > 0) & (last.T < np.subtract(runs.shape, 1)).T).all(axis=0)
+    return ((first > 0) & (np.subtract(runs.shape, 1) > last.T).T).all(axis=0)
 
 
 def _border_weight(pixels: Integers, side: Any) -> Floats:

@@ -35,9 +35,10 @@ def cumulative(density: Curve, cells: Floats) -> Floats:
 
 
 def quantile(density: Curve, cells: Floats, share: float) -> Figure:
-    """The radius below which `share` lies. Its error is read off the cumulative curve."""
+    """The radius below which `share` lies. Its error is the cumulative curve's over a slope."""
     below = cumulative(density, cells)
     radius = float(np.interp(share, below, cells))
     error = density.stderr(np.clip(radius - cells[:-1], 0, np.diff(cells)))
     low, high = np.interp([share - error, share + error], below, cells)
-    return radius, (high - low) / 2
+    slope = density.estimate[np.searchsorted(cells, radius) - 1]
+    return radius, min((high - low) / 2, error / slope)

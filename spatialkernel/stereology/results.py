@@ -47,7 +47,7 @@ def unfolded(
     for prefix, density in densities.items():
         name, values = f"{prefix}density", _on_grid(binned, density, grid, level) / binned.length
         variables |= banded(name, f"{name}_", values, level, units)
-        variables[f"{prefix}cumulative"] = (
+        variables[f"{prefix}cdf"] = (
             "radius",
             np.interp(grid, cells, quantities.cumulative(density, binned.cells)),
             described(f"share by {_WEIGHTINGS[prefix][1]} of smaller spheres", units, 0),
@@ -164,7 +164,7 @@ def by_diameter(fit: xr.Dataset) -> xr.Dataset:
     result = fit.copy(deep=True).rename(radius="diameter")
     result["diameter"] = ("diameter", 2 * fit.radius.values, dict(fit.radius.attrs))
     for name, variable in result.variables.items():
-        if name in result.data_vars and variable.ndim and "cumulative" not in str(name):
+        if name in result.data_vars and variable.ndim and not str(name).endswith("cdf"):
             variable.values /= 2
         if meaning := variable.attrs.get("long_name"):
             variable.attrs["long_name"] = meaning.replace("radius", "diameter")

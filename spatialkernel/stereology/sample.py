@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._labels.metadata import float_dtype
-from .probes import Floats, Probe
+from .probes import PLANE, Floats, Probe
 
 FEWEST_CUTS = 30
 _WIDEST_RATIO = 1e12
@@ -26,8 +26,12 @@ class Sample:
     dtype: np.dtype[Any]
     weights: Floats | None = None  # make up for the cuts lost at borders
     particles: NDArray[np.intp] | None = None  # cuts of one particle are not independent
-    blur: float = 0.0  # half the width of the uniform error in a size, before rounding
-    smallest: float = 0.0  # sizes below this are not trusted
+    pixel: float = 0.0  # the side of the pixels that were counted
+
+    @property
+    def smallest(self) -> float:
+        """Smaller sections may be specks, and are not unfolded."""
+        return self.pixel if self.probe is PLANE else 0.0
 
     def covariance(self, shares: Floats) -> Floats:
         """The covariance of the sums of the rows of `shares`, which has a column for each cut."""
@@ -40,7 +44,7 @@ def checked_sizes(name: str, values: ArrayLike) -> tuple[Floats, np.dtype[Any]]:
     """The positive sizes without the missing ones, and the type of the results."""
     given = np.asanyarray(values)
     if given.dtype.kind not in "iuf":
-        given = _as_numbers(name, given)
+        given = _as_numbers(name, np.asarray(values, object))
     if given.ndim != 1:
         raise ValueError(f"{name} has the shape {given.shape}; give one flat list of sizes")
     sizes = np.ma.filled(given.astype(float, copy=False), np.nan)

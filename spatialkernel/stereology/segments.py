@@ -14,7 +14,7 @@ from .probes import Floats
 
 Integers = NDArray[np.intp]
 
-SHAPELY_PIXELS = 20  # smaller sections have no shape to speak of
+SHAPE_PIXELS = 20  # smaller sections have no shape to speak of
 _MAYBE_TOUCHING = 1.3  # axis ratio
 _NECK_DEPTH = 0.7  # pixels
 
@@ -100,7 +100,7 @@ def section_runs(plane: NDArray[Any], split: bool) -> Runs:
         return runs
     first, last = runs.limits()
     count = area.size
-    for k in np.flatnonzero((runs.axis_ratios() > _MAYBE_TOUCHING) & (area >= SHAPELY_PIXELS)):
+    for k in np.flatnonzero((runs.axis_ratios() > _MAYBE_TOUCHING) & (area >= SHAPE_PIXELS)):
         box = labels[first[0, k] : last[0, k] + 1, first[1, k] : last[1, k] + 1]
         parts = _split_at_necks(box == k + 1)
         box[parts > 1] = parts[parts > 1] + count - 1

@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
 
 from .band import uncertain_intensity
 from .binning import bin_sample
@@ -11,6 +12,8 @@ from .probes import LINE, PLANE
 from .results import unfolded
 from .sample import Sample, checked_grid, checked_level, checked_sizes, positive
 from .units import checked_units
+
+_THREADS = ThreadpoolController()
 
 
 def unfold_chords(
@@ -81,8 +84,8 @@ def unfold_sections(
     -------
     xarray.Dataset
         Along `radius`: `intensity` (spheres per unit volume per unit radius) with its band `lower`
-        and `upper`; `density` and `volume_density`, each with `_lower` and `_upper`; `cumulative`
-        and `volume_cumulative`. Bands are NaN outside ``attrs["band_range"]``.
+        and `upper`; `density` and `volume_density`, each with `_lower` and `_upper`; the cumulative
+        curves `cdf` and `volume_cdf`. Bands are NaN outside ``attrs["band_range"]``.
 
         Single figures, each with a `_stderr`: `N_V`, `V_V`, `S_V`; the diameters `D10`, `D50`,
         `D90` by number and `volume_D10`, `volume_D50`, `volume_D90` by volume; `mean_intercept`;
@@ -124,6 +127,9 @@ def chord_sample(lengths: ArrayLike, probe_length: float | None) -> Sample:
 def unfold(sample: Sample, radius: ArrayLike | None, level: float, units: str | None) -> xr.Dataset:
     grid = None if radius is None else checked_grid(radius)
     level, units = checked_level(level), checked_units(units)
-    binned = bin_sample(sample)
-    intensity = uncertain_intensity(binned, estimate(binned))
-    return unfolded(sample, binned, intensity, grid, level, units)
+    with _THREADS.limit(
+        limits=1
+    ):  # the matrices are small: waking threads costs more than it saves
+        binned = bin_sample(sample)
+        intensity = uncertain_intensity(binned, estimate(binned))
+        return unfolded(sample, binned, intensity, grid, level, units)

@@ -1,0 +1,102 @@
+"""The simple curves from which an estimate may depart. They differ most where cuts say least."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from .binning import Binned
+from .probes import Floats
+
+
+@dataclass(frozen=True)
+class Model:
+    """intensity = link(features @ a + a smooth departure), with a ~ N(0, 1)."""
+
+    link: Callable[[Floats], tuple[Floats, Floats]]  # the intensity, and its derivative
+    features: Floats
+    start: Floats  # the link's first argument
+    log_prior: float = 0.0
+
+
+def models(binned: Binned) -> list[Model]:
+    r = binned.radii
+    guides = (_lognormal, _gamma, _half_normal, _narrow_peak, _sieved)
+    tapers = (r / np.hypot(r, 0.6), (r / np.hypot(r, 0.5)) ** 2)
+    return [guide(binned) for guide in guides] + [_free(r, taper) for taper in tapers]
+
+
+def _log_variance(binned: Binned) -> float:
+    mean, square = binned.moments
+    return max(np.log(square / mean**2), 0.01)
+
+
+def _lognormal(binned: Binned) -> Model:
+    r, variance = binned.radii, _log_variance(binned)
+    log_median = np.log(binned.moments[0]) - (binned.probe.power + 0.5) * variance
+    score = (np.log(r) - log_median) / np.sqrt(variance)
+    return _guided(binned, -(score**2) / 2 - np.log(r), [0.5 * score, 0.08 * score**2])
+
+
+def _gamma(binned: Binned) -> Model:
+    shape = max(1 / np.expm1(_log_variance(binned)) - binned.probe.power, 1)
+    scaled = binned.radii * (shape + binned.probe.power) / binned.moments[0]
+    curve = (shape - 1) * np.log(scaled / shape) - scaled + shape
+    return _guided(binned, curve, [0.5 * (scaled - shape) / np.sqrt(shape), 0.25 * curve])
+
+
+def _half_normal(binned: Binned) -> Model:
+    mean_hit = 1.25 if binned.probe.power == 1 else 1.6  # in standard deviations
+    score = binned.radii / binned.moments[0] * mean_hit
+    return _guided(binned, -(score**2) / 2, [0.5 * score, 0.1 * score**2])
+
+
+def _narrow_peak(binned: Binned) -> Model:
+    """Spheres of nearly one size. Moments are too noisy to find the peak, so it is searched for."""
+    r, top = binned.radii, binned.cells[-1]
+    widths = np.repeat(top * np.geomspace(0.005, 0.1, 10), 8)
+    scores = (r[:, None] - top) / widths + np.tile(np.linspace(1, 4.5, 8), 10)
+    score = scores[:, _likeliest(binned, binned.response @ np.exp(-(scores**2) / 2))]
+    bounded = score.clip(-8, 8)
+    return _guided(binned, -(score**2) / 2, [0.3 * bounded, 0.08 * bounded**2], log_prior=-1)
+
+
+def _sieved(binned: Binned) -> Model:
+    """A power law that starts abruptly, at a radius that is searched for."""
+    r, powers = binned.radii, np.arange(-4, 4)
+    seen = r.size - binned.first_seen
+    beyond = [(binned.response * r**power)[:, ::-1].cumsum(axis=1)[:, :seen] for power in powers]
+    which, cells = divmod(_likeliest(binned, np.hstack(beyond)), seen)
+    curve = np.where(r >= r[-1 - cells], powers[which] * np.log(r), -50)
+    return _guided(binned, curve, [0.5 * np.log(r)], log_prior=-4)
+
+
+def _likeliest(binned: Binned, expected: Floats) -> int:
+    """The column of expected counts whose shape fits best."""
+    return int(np.argmax(binned.counts @ np.log(expected / expected.sum(axis=0) + 1e-12)))
+
+
+def _guided(
+    binned: Binned, log_guide: Floats, features: list[Floats], log_prior: float = 0
+) -> Model:
+    """A curve whose logarithm may move along `features` at little cost."""
+    offset = log_guide + np.log(binned.counts.sum() / (binned.response @ np.exp(log_guide)).sum())
+
+    def link(argument: Floats) -> tuple[Floats, Floats]:
+        intensity = np.exp(np.minimum(argument + offset, 30))
+        return intensity, intensity
+
+    level = np.full_like(offset, 5)
+    return Model(link, np.column_stack([level, *features]), np.zeros_like(offset), log_prior)
+
+
+def _free(r: Floats, taper: Floats) -> Model:
+    """A squared softplus: the square root is smooth at peaks, and the logarithm in tails."""
+
+    def link(argument: Floats) -> tuple[Floats, Floats]:
+        root = np.logaddexp(0, argument)
+        return 0.03 * taper * root**2, 0.06 * taper * root * expit(argument)
+
+    start = np.log(np.expm1(np.sqrt(np.exp(-np.minimum(r, 12)) / 0.03)))
+    return Model(link, np.full((r.size, 1), 10.0), start)

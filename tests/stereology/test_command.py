@@ -1,0 +1,98 @@
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from skimage.io import imsave
+
+import spatialkernel as sk
+from spatialkernel.cli import main
+from tests.stereology import study
+
+GAMMA = study.HELD_OUT["gamma 8"]
+X, AREA = GAMMA.observe("plane", 500, np.random.default_rng(0))
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+def figures(stem):
+    return pd.read_csv(f"{stem}-summary.csv", index_col=0).value
+
+
+def test_table_gives_the_librarys_result_and_replaces_nothing(capsys):
+    pd.DataFrame({"Area (µm²)": np.pi * X**2, "Mean": 255}).to_excel("a.xlsx", index=False)
+    command = ["unfold", "a.xlsx", "--section-area", str(AREA), "--by", "diameter"]
+    assert main(command) == 0
+    fit = sk.stereology.unfold_sections(radii=X, section_area=AREA, units="um")
+    curves = pd.read_csv("a-unfolded.csv")
+    np.testing.assert_allclose(curves.diameter, 2 * fit.radius)
+    np.testing.assert_allclose(curves.upper, fit.upper / 2, rtol=1e-5)
+    assert figures("a-unfolded")["grain_size"] == pytest.approx(float(fit.grain_size))
+    assert plt.imread("a-unfolded.png").std() > 0
+    assert main(command) == 1
+    out, err = capsys.readouterr()
+    assert "95% band holds for diameter" in out
+    assert "--overwrite" in err
+
+
+@pytest.mark.parametrize("method", ["default", "erm"])
+def test_chords_without_a_heading(method):
+    shape = study.TUNING["Beta(4,2)"]
+    x, length = shape.observe("line", 3000, np.random.default_rng(0))
+    np.savetxt("c.txt", 2 * x)
+    assert main(["unfold", "c.txt", "--probe-length", str(length), "--method", method]) == 0
+    curves = pd.read_csv("c-unfolded.csv")
+    assert np.interp(0.7, curves.radius, curves.intensity) == pytest.approx(2.06, rel=0.2)
+
+
+def test_image():
+    slab, pixel = study.specimen(GAMMA, 2000, 0)
+    imsave("m.png", np.uint8(255) * (slab.image(pixel_size=pixel) > 0))
+    assert main(["unfold", "m.png", "--pixel-size", str(pixel), "-o", "out.csv"]) == 0
+    assert figures("out")["N_V"] == pytest.approx(slab.number_density, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "options", "message"),
+    [
+        ("Area", [*X[:40], 0], [], "row 42, column 'Area': '0' is not positive"),
+        ("Area", [-3, *X], [], "row 2, column 'Area': '-3' is not positive"),
+        ("Area", [*X[:5], "abc", *X], [], "row 7, column 'Area': 'abc' is not a number"),
+        ("Area", X[:9], [], "too few observations: 9"),
+        ("size", X, [], "pass --kind"),
+        ("Area,Length", [f"{x},{x}" for x in X], [], "pass --kind"),
+        ("Area", X, ["--probe-length", "9"], "take --section-area"),
+        ("Area (mm2)", X, ["--units", "um"], "contradicts"),
+        ("Area", X, ["--pixel-size", "2"], "does not apply to tables"),
+    ],
+)
+def test_mistakes_are_named_and_leave_nothing(capsys, heading, cells, options, message):
+    Path("t.csv").write_text("\n".join(map(str, [heading, *cells])))
+    assert main(["unfold", "t.csv", *options]) == 1
+    assert message in capsys.readouterr().err
+    assert [path.name for path in Path().iterdir()] == ["t.csv"]
+
+
+def test_imagej_grains(data_dir):
+    path = data_dir / "sections" / "grainsizetools_data_set.txt"
+    assert main(["unfold", str(path), "-o", "g.csv"]) == 0
+    radii = np.sqrt(pd.read_csv(path, sep="\t").Area / np.pi)
+    curves = pd.read_csv("g.csv")
+    # Folded back, the spheres give the mean section radius: π/4 times E r² / E r.
+    folded = np.pi / 4 * np.average(curves.radius, weights=curves.radius * curves.density)
+    assert folded == pytest.approx(radii.mean(), rel=0.02)
+
+
+@pytest.mark.filterwarnings("default")
+def test_ellipses_are_reported(data_dir, capsys):
+    axes = pd.read_csv(data_dir / "sections" / "unfoldr_data15p.csv")
+    table = {"Area": np.pi * axes.A * axes.C, "Major": 2 * axes.A, "Minor": 2 * axes.C}
+    pd.DataFrame(table).to_csv("e.csv")
+    assert main(["unfold", "e.csv"]) == 0
+    assert "far from circular" in capsys.readouterr().err
