@@ -18,7 +18,7 @@ from dask.graph_manipulation import clone
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from .windows import Array, Halo, Job, fill_block, shift
+from .windows import Array, Halo, Job, fill_block, shift, within
 
 # Chunks shorter than this many halos are worked together, so that halos stay a minor cost.
 _HALOS_A_BLOCK = 2
@@ -184,24 +184,37 @@ def _compute_block(job: Job, spans: Sequence[_Span], *sources: Array | Rim) -> l
     count = len(sources) // math.prod(len(span.reads) for span in spans)
     return fill_block(
         job,
-        [_assemble(spans, sources[k::count]) for k in range(count)],
+        [_Mosaic(spans, sources[k::count]) for k in range(count)],
         [span.halo for span in spans],
         tuple(span.core for span in spans),
         tuple(span.padded.start for span in spans),
     )
 
 
-def _assemble(spans: Sequence[_Span], sources: Sequence[Array | Rim]) -> Array:
-    pieces = []
-    for source, reads in zip(sources, product(*(span.reads for span in spans)), strict=True):
-        _, part, place, _ = zip(*reads, strict=True)
-        pieces.append((place, source[part] if isinstance(source, dict) else _take(source, part)))
-    if len(pieces) == 1:
-        return pieces[0][1]
-    window = np.empty([span.padded.stop - span.padded.start for span in spans], pieces[0][1].dtype)
-    for place, piece in pieces:
-        window[place] = piece
-    return window
+class _Mosaic:
+    """A block's padded window. Each tile is put together when it is read, and only then."""
+
+    def __init__(self, spans: Sequence[_Span], sources: Sequence[Array | Rim]) -> None:
+        self.shape = tuple(span.padded.stop - span.padded.start for span in spans)
+        self._pieces = []
+        for source, reads in zip(sources, product(*(span.reads for span in spans)), strict=True):
+            _, part, place, _ = zip(*reads, strict=True)
+            piece = source[part] if isinstance(source, dict) else _take(source, part)
+            self._pieces.append((place, piece))
+
+    def __getitem__(self, index: tuple[slice, ...]) -> Array:
+        if len(self._pieces) == 1:
+            return self._pieces[0][1][index]
+        tile = np.empty([part.stop - part.start for part in index], self._pieces[0][1].dtype)
+        for place, piece in self._pieces:
+            shared = list(map(_overlap, index, place))
+            if all(part.start < part.stop for part in shared):
+                tile[within(shared, index)] = piece[within(shared, place)]
+        return tile
+
+
+def _overlap(a: slice, b: slice) -> slice:
+    return slice(max(a.start, b.start), min(a.stop, b.stop))
 
 
 def _take(chunk: Array, part: tuple[Bounds, ...]) -> Array:

@@ -93,7 +93,7 @@ def map_windows(job: Job, arrays: Sequence[Any], halos: Sequence[Halo]) -> list[
 
 def fill_block(
     job: Job,
-    arrays: Sequence[Array],
+    arrays: Sequence[Any],
     halos: Sequence[Halo],
     core: tuple[slice, ...],
     start: tuple[int, ...],
@@ -109,7 +109,7 @@ def fill_block(
         window = Window(
             [_read(array, padded) for array in arrays],
             [output[tile] for output in outputs],
-            tuple(shift(part, -pad.start) for part, pad in zip(inner, padded, strict=True)),
+            within(inner, padded),
             tuple(halo.cut(pad).positions for halo, pad in zip(halos, padded, strict=True)),
             tuple(first + pad.start for first, pad in zip(start, padded, strict=True)),
         )
@@ -129,6 +129,11 @@ def fill_block(
 
 def shift(part: slice, by: int) -> slice:
     return slice(part.start + by, part.stop + by)
+
+
+def within(parts: Sequence[slice], wholes: Sequence[slice]) -> tuple[slice, ...]:
+    """A box's index in an array that holds only a larger box."""
+    return tuple(shift(part, -whole.start) for part, whole in zip(parts, wholes, strict=True))
 
 
 def _read(array: Array, padded: tuple[slice, ...]) -> Array:

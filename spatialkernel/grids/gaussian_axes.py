@@ -77,13 +77,13 @@ def diagonal_covariance(
     data: xr.DataArray, grid: Sequence[GridAxis], widths: Widths, argument: str
 ) -> Array:
     """The covariance for a `bandwidth` or `fwhm`, in the order of `grid`."""
-    if isinstance(widths, list | tuple) or getattr(widths, "ndim", 0):
+    if isinstance(widths, list | tuple) or bool(getattr(widths, "shape", None)):
         raise TypeError(f"{argument}={widths!r} must be one width, or a mapping by dimension")
     axes = [along.axis for along in grid]
     by_dim = widths_along(data, axes, widths, argument)
     if missing := [axis.dim for axis in axes if axis.dim not in by_dim]:
         raise ValueError(f"{argument}={widths!r} has no width for {missing[0]!r}; add one")
-    sigmas = np.array([by_dim[axis.dim] for axis in axes])
+    sigmas = np.array([by_dim[axis.dim] for axis in axes]).clip(1e-100, 1e100)  # can be squared
     return np.diag(np.square(sigmas / FWHM_PER_SIGMA if argument == "fwhm" else sigmas))
 
 

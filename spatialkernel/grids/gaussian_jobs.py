@@ -47,6 +47,8 @@ def smooth_array(
         fill, halos, cells = _diffusion(grid, widths, barrier.shape)
     else:
         fill, halos, cells = _rotated(grid, covariance) if is_rotated else _separable(grid, widths)
+    if not isinstance(values, np.ndarray):  # out of core, memory counts for more than halos
+        cells = min(cells, 2**21)
     job = Job(partial(fill, fill_gaps), [float_dtype(values.dtype)], cells, _ROW_CELLS)
     return map_windows(job, arrays, [halos.get(k, Halo()) for k in range(values.ndim)])[0]
 

@@ -208,7 +208,9 @@ def _over_variables(
         smoothed[name] = iterated_smooth(variable, **own_options, **options)
     if not smoothed:
         raise ValueError(f"none of {list(data.data_vars)} holds numbers along dim={dim!r}")
-    return data.assign(smoothed)
+    # Stacks whose widths differ cannot share those coordinates, which "minimal" drops.
+    merged = xr.merge(smoothed.values(), compat="minimal", join="exact", combine_attrs="override")
+    return data.assign(merged.data_vars)
 
 
 def _spans(variable: xr.DataArray, barrier: Any, data: xr.Dataset) -> bool:

@@ -124,6 +124,10 @@ def test_a_dataset_maps_over_its_variables():
         xr.testing.assert_allclose(result.profile, dataset.profile.kernel.iterated_smooth(30))
         untouched = ["x_bounds", "label", "count"]
         xr.testing.assert_identical(result[untouched], dataset[untouched])
+    stack = dataset.kernel.iterated_smooth("cv", iterations=2, stack=True)
+    xr.testing.assert_equal(
+        stack.profile[1].variable, dataset.profile.kernel.iterated_smooth("cv").variable
+    )
     result = dataset.kernel.iterated_smooth(20, barrier=data > 1)
     xr.testing.assert_equal(result.a, data.kernel.iterated_smooth(20, barrier=data > 1))
     xr.testing.assert_allclose(result.profile, dataset.profile.kernel.iterated_smooth(20))
