@@ -14,6 +14,7 @@ from dask.base import tokenize
 from .paths import reading
 
 CHUNK_CELLS = 3_000_000
+_CHUNKS_A_READ = 6
 
 # The netCDF and HDF5 libraries are not thread-safe, even on different files.
 NETCDF_LOCK = threading.RLock()
@@ -30,6 +31,17 @@ def chunk_shape(shape: Sequence[int], stored: Sequence[int] | None = None) -> tu
         sides[axis] = side
         room /= side
     return tuple(sides)
+
+
+def _slab_shape(
+    shape: Sequence[int], chunk: Sequence[int], stored: Sequence[int]
+) -> tuple[int, ...]:
+    """What to read at once. Each read unpacks whole stored chunks, so long ones are shared."""
+    split = [axis for axis, size in enumerate(shape) if chunk[axis] < size]
+    return tuple(
+        side * min(math.ceil(stored[axis] / side), _CHUNKS_A_READ) if split == [axis] else side
+        for axis, side in enumerate(chunk)
+    )
 
 
 @dataclass(frozen=True)
@@ -51,12 +63,13 @@ class Stored:
             return np.asarray(self.read(self.path, self.name, region), self.dtype)
 
     def lazy(self, stored_chunks: Sequence[int] | None) -> da.Array:
-        token = tokenize(str(self.path), self.name, self.path.stat().st_mtime_ns)
+        token = tokenize(str(self.path), self.name, self.path.stat().st_mtime_ns, CHUNK_CELLS)
+        chunk = chunk_shape(self.shape, stored_chunks)
         return da.from_array(
             self,
-            chunk_shape(self.shape, stored_chunks),
+            _slab_shape(self.shape, chunk, stored_chunks or chunk),
             name=f"read-{token}",
             fancy=False,
             inline_array=True,
             meta=np.empty((0,) * self.ndim, self.dtype),
-        )
+        ).rechunk(chunk, method="tasks")

@@ -240,7 +240,7 @@ def _decode(raw: dict[str, xr.Variable], name: str) -> xr.DataArray:
 
 
 def _decoded(variable: xr.Variable) -> xr.Variable:
-    """Unpacked, masked and with dates. A long time axis goes in pieces, as it needs much scratch."""
+    """Unpacked, masked and with dates. A long time axis goes in pieces, to save memory."""
     if variable.chunks is None and variable.size > _DECODED_AT_ONCE:
         starts = range(0, variable.size, _DECODED_AT_ONCE)
         pieces = [_decoded(variable[k : k + _DECODED_AT_ONCE]) for k in starts]

@@ -38,7 +38,7 @@ def reading(path: Path) -> Iterator[None]:
     except (PermissionError, FileNotFoundError) as error:
         raise UnreadableError(f"cannot read {path}: {error.strerror or error}") from error
     except Exception as error:
-        cause = getattr(error, "strerror", None) or error.__cause__ or error
+        cause = getattr(error, "strerror", None) or str(error.__cause__ or error).split(". ")[0]
         raise UnreadableError(
             f"cannot read {path}, which is truncated, damaged or of another format ({cause})"
         ) from error

@@ -24,12 +24,15 @@ MAX_COLUMNS = 16_384
 MAX_TEXT_BYTES = 4 * 10**9
 MAX_EXCEL_BYTES = 10**9  # unpacked
 
-# Excel's plain CSV is Windows-1252, so bytes that are not UTF-8 are read as that.
 _AS_WINDOWS = "spatialkernel-cp1252"
-codecs.register_error(
-    _AS_WINDOWS,
-    lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end),  # type: ignore[attr-defined]
-)
+
+
+def _as_windows(error: Any) -> tuple[str, int]:
+    """Excel's plain CSV is Windows-1252, so bytes that are not UTF-8 are read as that."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_AS_WINDOWS, _as_windows)
 
 
 class Cells(NamedTuple):
@@ -157,7 +160,7 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, path: Path) -> Any:
 
 
 def _as_text(value: Any) -> str:
-    """A true number gets a fourth decimal, so that its point cannot be taken for a thousands mark."""
+    """A true number gets a fourth decimal, so that its point is no thousands mark."""
     text = "" if value is None else str(value)
     is_ambiguous = isinstance(value, float) and text[-4:-3] == "." and "e" not in text
     return f"{text}0" if is_ambiguous else text

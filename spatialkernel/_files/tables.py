@@ -1,5 +1,6 @@
 """The one reader and writer of tables: CSV, TSV, ImageJ results, Excel and Parquet."""
 
+import io
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -184,7 +185,9 @@ def write_table(table: pd.DataFrame | Mapping[str, Any], path: PathLike) -> None
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         frame[name] = frame[name].map(_inert)
     if suffix == ".xlsx":
-        frame.to_excel(path, index=False, engine="openpyxl")
+        book = io.BytesIO()  # a zip file that fails on a full disk complains again at exit
+        frame.to_excel(book, index=False, engine="openpyxl")
+        Path(path).write_bytes(book.getvalue())
     else:
         frame.to_csv(path, index=False, sep="," if suffix == ".csv" else "\t")
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from .estimate import Estimate
 from .kernels import Kernel, Lognormal
-from .nodes import Nodes, condensed, in_blocks
+from .nodes import Nodes, condensed, in_blocks, within
 from .sample import Array, Sample
 
 PRIOR_SHAPE = 5.0
 
 _FREE_DEVIATIONS = 4.0  # how far beyond the data a local bandwidth keeps growing
+_NEGLIGIBLE = 1e-9
 _CV_STEP = 0.7
 
 
@@ -35,13 +36,14 @@ class Posterior:
     nodes: Nodes
     shape: float
     scale: float
+    exact: bool  # or leave out the nodes whose terms are negligible
 
     @property
     def smallest(self) -> float:
         return self.scale / (self.shape - 0.5)
 
     def __call__(self, x: Array) -> Array:
-        return in_blocks(self._mean, x.clip(*self._free_range), self.nodes.values.size)
+        return in_blocks(self._mean, x.clip(*self._free_range))
 
     @cached_property
     def _free_range(self) -> Array:
@@ -49,7 +51,8 @@ class Posterior:
         return ends * np.exp([-1, 1] * self.kernel.reach(ends, self.smallest, _FREE_DEVIATIONS))
 
     def _mean(self, x: Array) -> Array:
-        b = self.kernel.distance(x[:, None], self.nodes.values)
+        z, weights = self.nodes if self.exact else self._relevant(x)
+        b = self.kernel.distance(x[:, None], z)
         np.square(b, out=b)
         b += 2 * self.scale
         terms = np.log(b)
@@ -57,18 +60,26 @@ class Posterior:
         terms *= -0.5 - self.shape
         np.exp(terms, out=terms)
         b *= terms
-        return (b @ self.nodes.weights) / (terms @ self.nodes.weights) / (2 * self.shape - 1)
+        return (b @ weights) / (terms @ weights) / (2 * self.shape - 1)
+
+    def _relevant(self, x: Array) -> Nodes:
+        """Terms fall as the distance to the power 1 − 2 shape, from that of the nearest node."""
+        z = self.nodes.values
+        beside = z.take(np.searchsorted(z, x) - [[1], [0]], mode="clip")
+        nearest = np.abs(self.kernel.distance(x, beside)).min(axis=0).max()
+        factor = _NEGLIGIBLE ** (-1 / np.clip(2 * self.shape - 1, 1, 20))
+        return within(self.nodes, self.kernel, x, factor * np.sqrt(2 * self.scale + nearest**2))
 
 
 def reference_bandwidth(sample: Sample, kernel: Kernel) -> float:
     """The default prior's mean: (1.2 σ n^(−1/5))² on the log scale, in the kernel's unit."""
     shares = sample.weights / sample.mass
-    size = 1 / (shares @ (shares / sample.counts))
+    size = 1 / float(shares @ (shares / sample.counts))
     logs = np.log(sample.values)
     cumulative = np.cumsum(shares)
     low, high = np.searchsorted(cumulative, np.array([0.25, 0.75]) - 1e-12)
     spread = np.sqrt(shares @ (logs - shares @ logs) ** 2) if logs.size > 1 else _spread_of(sample)
-    spread = min(spread, (logs[high] - logs[low]) / 1.349 or spread)
+    spread = float(min(spread, (logs[high] - logs[low]) / 1.349 or spread))
     factor = 1.2 * size**-0.2
     floor = _rounding_width(logs, cumulative)
     nodes = Nodes(sample.values, shares)
@@ -111,7 +122,7 @@ def _roughness_scale(nodes: Nodes, size: float, spread: float, least: float) -> 
     if nodes.values.size < 10:
         return spread
     pilot = 1.241 * size ** (-1 / 7)
-    least = max(least, spread / 100)
+    least = max(least, spread * size**0.2 / 400)  # bounds the number of nodes
     nodes = condensed(nodes, Lognormal(), (pilot * least) ** 2, 1)
     for _ in range(30):
         rough = (3 / (8 * np.sqrt(np.pi) * _curvature(nodes, pilot * spread))) ** 0.2
@@ -123,14 +134,15 @@ def _roughness_scale(nodes: Nodes, size: float, spread: float, least: float) -> 
 
 def _curvature(nodes: Nodes, width: float) -> float:
     """∫ g''² for the density g of the logarithms, by a Gaussian pilot of this width."""
-    values, weights = condensed(nodes, Lognormal(), width**2, 1.5)
-    logs = np.log(values) / width
+    kernel = Lognormal()
+    values, weights = nodes = condensed(nodes, kernel, width**2, 1.5)
 
     def fourth_derivative(at: Array) -> Array:
-        squares = np.minimum((at[:, None] - logs) ** 2, 1000)
-        return ((squares * (squares - 6) + 3) * np.exp(-squares / 2)) @ weights
+        near = within(nodes, kernel, at, 8 * width)
+        squares = np.minimum((kernel.distance(at[:, None], near.values) / width) ** 2, 1000)
+        return ((squares * (squares - 6) + 3) * np.exp(-squares / 2)) @ near.weights
 
-    return weights @ in_blocks(fourth_derivative, logs, logs.size) / (np.sqrt(2 * np.pi) * width**5)
+    return weights @ in_blocks(fourth_derivative, values) / (np.sqrt(2 * np.pi) * width**5)
 
 
 def cross_validated(sample: Sample, kernel: Kernel, end: float) -> float:

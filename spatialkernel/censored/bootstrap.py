@@ -49,7 +49,7 @@ def intervals(
         found[:, 2, 1] += allowance
         return found
 
-    found = in_blocks(limits, x, resamples // 16)
+    found = in_blocks(limits, x)
     return {name: (found[:, k, 0], found[:, k, 1]) for k, name in enumerate(names)}
 
 

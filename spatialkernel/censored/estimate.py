@@ -8,12 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from .kernels import Kernel
-from .nodes import Nodes, in_blocks
+from .nodes import Nodes, in_blocks, within
 from .sample import Array
 
 _TAIL = 9.0  # deviations beyond which a kernel holds no mass that float64 can see
 _RULES = {exact: np.polynomial.legendre.leggauss(6 if exact else 3) for exact in (True, False)}
-_MAX_TERMS = 2e9
+_MAX_TERMS = 2e10
 _LOG_RANGE = 600.0
 _SMALLEST_SURVIVAL = 1e-12  # below it the hazard is a ratio of rounding errors
 
@@ -41,7 +41,8 @@ class Estimate:
         scale = mass / np.maximum(above[0], np.finfo(float).tiny)
         inside = (x > 0) & (x <= self.end)
         density = np.zeros(x.shape + above.shape[1:])
-        density[inside] = scale * self.kernel_sum(x[inside])
+        if inside.any():
+            density[inside] = scale * self.kernel_sum(x[inside])
         clipped = x.clip(edges[0], edges[-1])
         following = np.searchsorted(edges, clipped)
         rest = above[following] + self._integrals(clipped, edges[following])
@@ -62,18 +63,19 @@ class Estimate:
                 f"the fit needs {terms:.1g} kernel terms, over the limit of {_MAX_TERMS:.0g}; "
                 "use a wider bandwidth, the lognormal kernel or fewer points in at"
             )
-        return in_blocks(self._kernel_sum, x, self.nodes.values.size)
+        return in_blocks(self._kernel_sum, x)
 
     def _kernel_sum(self, x: Array) -> Array:
         h = self.bandwidth(x)
         root = np.sqrt(h)
-        t = self.kernel.distance(x[:, None], self.nodes.values)
+        z, weights = within(self.nodes, self.kernel, x, (40 if self.exact else _TAIL) * root.max())
+        t = self.kernel.distance(x[:, None], z)
         bells = t * t
         bells *= (-0.5 / h)[:, None]
         np.exp(bells.clip(-600, 0, out=bells), out=bells)  # denormal numbers are slow
-        total = (bells @ self.nodes.weights).T
+        total = (bells @ weights).T
         if self.end < np.inf:
-            moment = ((bells * t) @ self.nodes.weights).T / root
+            moment = ((bells * t) @ weights).T / root
             total = _edge_corrected(total, moment, -self.kernel.distance(x, self.end) / root)
         return (total * self.kernel.peak(x, h)).T
 

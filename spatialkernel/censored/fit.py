@@ -112,7 +112,7 @@ def _fit(sample: Sample, kernel: Kernel, bandwidth: Any, prior: Any, end: float)
         prior = PRIOR_SHAPE, (PRIOR_SHAPE - 1) * reference_bandwidth(sample, kernel)
     shape, scale = map(float, prior)
     nodes = nodes_for(scale / (shape - 0.5))
-    return Estimate(kernel, nodes, Posterior(kernel, nodes, shape, scale), end, exact)
+    return Estimate(kernel, nodes, Posterior(kernel, nodes, shape, scale, exact), end, exact)
 
 
 def _kernel_name(kernel: Any) -> str:

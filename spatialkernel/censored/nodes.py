@@ -8,8 +8,6 @@ import numpy as np
 from .kernels import Kernel
 from .sample import Array
 
-_BLOCK_CELLS = 2**15  # stays in the processor's cache
-
 
 class Nodes(NamedTuple):
     values: Array  # ascending
@@ -48,7 +46,15 @@ def condensed(nodes: Nodes, kernel: Kernel, h: float, bins_a_width: float = 2) -
     return Nodes(values.T[kept], weights.T[kept])
 
 
-def in_blocks(function: Callable[[Array], Array], x: Array, row_cells: int) -> Array:
-    """Apply a function that needs `row_cells` of scratch for each x, a few x at a time."""
-    rows = max(_BLOCK_CELLS // row_cells, 4)
-    return np.concatenate([function(x[k : k + rows]) for k in range(0, max(x.size, 1), rows)])
+def within(nodes: Nodes, kernel: Kernel, x: Array, radius: float) -> Nodes:
+    """The nodes at most this distance from some point in the range of the ascending x."""
+    start = np.count_nonzero(kernel.distance(x[0], nodes.values) > radius)
+    stop = np.count_nonzero(kernel.distance(x[-1], nodes.values) >= -radius)
+    return Nodes(nodes.values[start:stop], nodes.weights[start:stop])
+
+
+def in_blocks(function: Callable[[Array], Array], x: Array, rows: int = 64) -> Array:
+    """Apply a function to runs of neighbouring x, so that its scratch stays small."""
+    order = np.argsort(x, kind="stable")
+    parts = [function(x[order[k : k + rows]]) for k in range(0, x.size, rows)]
+    return np.concatenate(parts)[np.argsort(order, kind="stable")]

@@ -70,7 +70,7 @@ def scheduler(options: argparse.Namespace) -> Iterator[None]:
         client = Client(options.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(f"--scheduler {options.scheduler}: no scheduler there ({error})") from None
-    with client, dask.config.set(scheduler=client.get):
+    with client, client.as_current(), dask.config.set(scheduler="dask.distributed"):
         if not client.nthreads():
             warnings.warn(f"{options.scheduler} has no workers yet; waiting for one", stacklevel=1)
         try:

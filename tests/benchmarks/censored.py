@@ -17,6 +17,7 @@ FAMILIES = {
     "log-logistic 3": stats.make_distribution(stats.fisk)(c=3.0),
     "inverse Gaussian": stats.make_distribution(stats.invgauss)(mu=0.6),
     "half-normal": stats.make_distribution(stats.halfnorm)(),
+    "uniform": stats.Uniform(a=0.0, b=1.0),
     "two modes": stats.Mixture([stats.Normal(mu=6.0, sigma=1.0), stats.Normal(mu=13.0, sigma=1.5)]),
 }
 
@@ -29,7 +30,7 @@ def censored_sample(law, size, rng):
 
 def bench_speed():
     rng = np.random.default_rng(0)
-    for name in ("Weibull 1.5", "log-logistic 3"):
+    for name in ("Weibull 1.5", "uniform", "log-logistic 3"):
         values, observed = censored_sample(FAMILIES[name], 10**6, rng)
         data = stats.CensoredData.right_censored(values, ~observed)
         for kind, sample in ("censored", data), ("uncensored", values):

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from spatialkernel._files.arrays import write_array
+from spatialkernel._chunks.stream import stream
+from spatialkernel._files.arrays import open_array, write_array
 from spatialkernel._files.tables import read_table
 
 from .harness import best_time, report, report_speed, run_measured
@@ -51,6 +52,20 @@ def bench_raster():
     report("copy 40,000², Zarr to Zarr", f"{peak:.2f} GB, {seconds:.1f} s", "under 1.5 GB")
 
 
+def bench_graph():
+    for count in (10_000, 100_000):
+        lazy = {"v": xr.Variable("x", da.zeros(count, chunks=1) + 1)}
+        seconds = best_time(lambda v=lazy: stream(v, lambda *_: None, report=lambda *_: None), 1)
+        report(f"streaming {count:,} chunks", f"{1000 * seconds / count:.2f} ms each", "linear")
+    with tempfile.TemporaryDirectory() as folder:
+        day = curtain(8640)[:, :3].compute()
+        for k in range(365):
+            day.assign_coords(time=day.time + pd.Timedelta(days=k)).to_netcdf(f"{folder}/{k:03}.nc")
+        for pattern, days in ("0[0-3]?", 40), ("*", 365):
+            seconds = best_time(lambda p=pattern: open_array(f"{folder}/{p}.nc"), 1)
+            report(f"opening {days} daily files", f"{1000 * seconds / days:.1f} ms each", "linear")
+
+
 def bench_tables():
     frame = pd.DataFrame(np.random.default_rng(0).random((1_000_000, 2)), columns=["x", "y"])
     with tempfile.TemporaryDirectory() as folder:
@@ -72,7 +87,7 @@ def bench_start():
         curtain(100).to_netcdf(f"{folder}/in.nc")
         Path(folder, "in.csv").write_text("time,event\n3,1\n4,0\n6,1\n9,1\n")
         cases = {
-            f"smooth {folder}/in.nc {folder}/o.nc --bandwidth range=30": "dask.array, netCDF4, numba",
+            f"smooth {folder}/in.nc {folder}/o.nc --fwhm range=60": "dask.array, netCDF4, numba",
             f"density {folder}/in.csv {folder}/o.csv": "pyarrow",
         }
         for line, imports in cases.items():

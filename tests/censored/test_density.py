@@ -118,6 +118,15 @@ def test_condensing_a_large_sample_keeps_the_result(kernel):
     np.testing.assert_allclose(fit.density, KERNELS[kernel](x[:, None], z, 0.01) @ s, rtol=1e-4)
 
 
+def test_a_large_sample_keeps_its_posterior_mean():
+    sample = weibull(20_000)
+    z, s = scipy_jumps(*sample)
+    x = np.geomspace(z[-1], z[0], 30)
+    b = 0.01 + np.log(x[:, None] / z) ** 2 / 2
+    fit = density(*sample, at=x, prior=(5, 0.01))
+    np.testing.assert_allclose(fit.bandwidth, (b**-4.5 @ s) / (b**-5.5 @ s) / 4.5, rtol=1e-3)
+
+
 def test_cross_validation_finds_the_brute_force_minimum():
     sample = weibull(60)
     z, s = scipy_jumps(*sample)
@@ -234,7 +243,7 @@ def test_scant_or_narrow_samples(values, options):
         ([1, 2], {"upper_limit": 1.5}, "largest value, 2"),
         ([1, 2], {"level": 95}, "level=95"),
         ([1, 2], {"at": [np.nan]}, "finite"),
-        (np.arange(1, 2e4), {"bandwidth": 1e-12}, "over the limit"),
+        (np.arange(1, 3e4), {"bandwidth": 1e-13}, "over the limit"),
     ],
 )
 def test_bad_input_is_named(values, options, cause):

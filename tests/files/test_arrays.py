@@ -126,6 +126,13 @@ def test_zarr_stores(version):
     np.testing.assert_array_equal(open_array("bare.zarr"), np.eye(3))
 
 
+def test_long_stored_chunks_are_cut_to_size(monkeypatch):
+    monkeypatch.setattr(blocks, "CHUNK_CELLS", 90)
+    curtain(profiles=200).to_netcdf("in.nc", encoding={"beta": {"chunksizes": (150, 2)}})
+    assert open_array("in.nc").data.chunksize == (10, 9)
+    xr.testing.assert_equal(open_array("in.nc"), curtain(profiles=200))
+
+
 def test_packing_is_undone_and_not_inherited():
     packing = {"dtype": "int16", "scale_factor": 0.01, "_FillValue": -1}
     curtain().where(curtain() > 0.1).to_netcdf("in.nc", encoding={"beta": packing})

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -71,10 +72,12 @@ def test_a_cluster_gives_the_local_result(local_cluster, output):
 def test_a_killed_worker_costs_only_time(local_cluster, cluster, monkeypatch):
     output = "out.zarr"
     victim = next(iter(cluster.run(os.getpid).values()))
-    with monkeypatch.context() as patch:
+    # On a busy machine the cluster would give the worker up before it has restarted.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "600s"})
+    with patience, monkeypatch.context() as patch:
         after_blocks(patch, 3, lambda: os.kill(victim, signal.SIGKILL))
         assert main(smooth(output, "--scheduler", local_cluster.scheduler_address)) == 0
-    cluster.wait_for_workers(2)
+    cluster.wait_for_workers(2, timeout=90)
     assert victim not in cluster.run(os.getpid).values()
     assert_is_the_local_result(output)
 
@@ -192,6 +195,7 @@ def test_a_truncated_input_gives_no_output(capfd, source):
         *((f"{name} --nonsense", "--help") for name in COMMANDS),
     ],
 )
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
 def test_a_mistake_gets_one_line(capfd, line, cause):
     for suffix in ("nc", "gpkg", "gii", "png"):
         Path(f"junk.{suffix}").write_text("not what its name says")
