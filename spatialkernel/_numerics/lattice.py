@@ -152,16 +152,24 @@ def _taps(u: float) -> tuple[int, tuple[float, float, float, float]]:
 
 
 @jit
+def _locate(point: Any, origin: Any, scale: Any, sizes: Any) -> Any:
+    """Whether a point is on the lattice, and its taps. Absent axes repeat the last."""
+    y, z = min(1, len(sizes) - 1), len(sizes) - 1
+    u = (point[0] - origin[0]) * scale[0]
+    v = (point[1] - origin[y]) * scale[y]
+    w = (point[2] - origin[z]) * scale[z]
+    is_on = 0 <= u < sizes[0] - 3 and 0 <= v < sizes[y] - 3 and 0 <= w < sizes[z] - 3
+    return is_on, _taps(u), _taps(v), _taps(w)
+
+
+@jit
 def _spread(points: Array, weights: Array, origin: Any, scale: Any, sizes: Any, out: Array) -> None:
-    ndim = len(sizes)
-    y, z = min(1, ndim - 1), ndim - 1
+    ndim, y = len(sizes), min(1, len(sizes) - 1)
     for n in range(len(points)):
-        u = (points[n, 0] - origin[0]) * scale[0]
-        v = (points[n, y] - origin[y]) * scale[y]
-        w = (points[n, z] - origin[z]) * scale[z]
-        if not (0 <= u < sizes[0] - 3 and 0 <= v < sizes[y] - 3 and 0 <= w < sizes[z] - 3):
+        point = points[n, 0], points[n, y], points[n, ndim - 1]
+        is_on, (i, along_x), (j, along_y), (k, along_z) = _locate(point, origin, scale, sizes)
+        if not is_on:
             continue
-        (i, along_x), (j, along_y), (k, along_z) = _taps(u), _taps(v), _taps(w)
         weight = weights[n] if weights.size else 1.0
         for c in range(4 if ndim > 2 else 1):
             for b in range(4 if ndim > 1 else 1):
@@ -177,15 +185,12 @@ def _spread(points: Array, weights: Array, origin: Any, scale: Any, sizes: Any, 
 
 @jit
 def _read(places: Array, origin: Any, scale: Any, sizes: Any, values: Array, out: Array) -> None:
-    ndim = len(sizes)
-    y, z = min(1, ndim - 1), ndim - 1
+    ndim, y = len(sizes), min(1, len(sizes) - 1)
     for n in range(len(places)):
-        u = (places[n, 0] - origin[0]) * scale[0]
-        v = (places[n, y] - origin[y]) * scale[y]
-        w = (places[n, z] - origin[z]) * scale[z]
-        if not (0 <= u < sizes[0] - 3 and 0 <= v < sizes[y] - 3 and 0 <= w < sizes[z] - 3):
+        point = places[n, 0], places[n, y], places[n, ndim - 1]
+        is_on, (i, along_x), (j, along_y), (k, along_z) = _locate(point, origin, scale, sizes)
+        if not is_on:
             continue
-        (i, along_x), (j, along_y), (k, along_z) = _taps(u), _taps(v), _taps(w)
         total = 0.0
         for c in range(4 if ndim > 2 else 1):
             for b in range(4 if ndim > 1 else 1):

@@ -63,7 +63,7 @@ def run(options: argparse.Namespace) -> None:
             write_array(result, out, like=result if options.by and is_tiff else None)
     widths, unit = result.attrs["bandwidth"], result.attrs.get("bandwidth_units", "")
     shown = (f"{width:.6g}" for width in (widths if isinstance(widths, list) else [widths]))
-    print(f"bandwidth: {' × '.join(shown)} {unit}".strip())
+    print(f"bandwidth: {', '.join(shown)} {unit}".strip())
 
 
 def _estimate(options: argparse.Namespace) -> Any:

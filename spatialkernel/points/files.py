@@ -1,6 +1,7 @@
 """Points and windows from files. Parquet is read a few row groups at a time."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +70,19 @@ def text_points(table: Any, x: str | None, y: str | None, numbers: Any, text: An
             frame[name] = table.numbers(table.require(name, option=option), allow_missing=True)
     for option, name in text.items():
         if name is not None:
-            frame[name] = table.text(table.require(name, option=option)).replace("", None)
+            frame[name] = _labels(table.text(table.require(name, option=option)), option)
     return frame
+
+
+def _labels(cells: pd.Series, option: str) -> pd.Series:
+    """Spellings that Unicode holds to be the same text are one category."""
+    spellings = pd.Series(cells.unique())
+    labels = spellings.str.normalize("NFKC")
+    distinct = labels.drop_duplicates()
+    if len(alike := distinct[distinct.str.casefold().duplicated(keep=False)]):
+        message = f"{option}: {alike.tolist()} differ only in letter case, and get a map each"
+        warnings.warn(message, stacklevel=2)
+    return cells.map(dict(zip(spellings, labels, strict=True))).replace("", None)
 
 
 def parquet_points(path: Path, wanted: list[str]) -> Table:

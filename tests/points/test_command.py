@@ -73,6 +73,13 @@ def test_degrees_a_template_and_standard_errors():
     np.testing.assert_allclose(xr.load_dataset("out.nc").stderr, expected.stderr, 1e-6, 1e-15)
 
 
+def test_spellings_of_a_category(capsys):
+    TABLE.assign(kind=["\u00e9", "e\u0301", "oak", "Oak"] * 50).to_csv("a.csv")
+    assert run("a.csv out.tif --by kind --points-crs EPSG:32633") == 0
+    assert saved("out.tif").attrs["long_name"] == ("Oak", "oak", "\u00e9")
+    assert "differ only in letter case" in capsys.readouterr().err
+
+
 def test_on_a_cluster(local_cluster):
     GEO.to_parquet("a.parquet", row_group_size=30)
     assert run(f"a.parquet out.tif --scheduler {local_cluster.scheduler_address}") == 0
