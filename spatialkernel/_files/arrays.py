@@ -9,9 +9,8 @@ from pathlib import Path
 
 import xarray as xr
 
-from .paths import PathLike, UnreadableError, expand
+from .paths import TIFF, PathLike, UnreadableError, expand
 
-TIFF = (".tif", ".tiff")
 IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5")
 ZARR = (".zarr",)

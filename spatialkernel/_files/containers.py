@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -37,8 +38,10 @@ def open_joined(paths: list[Path], variable: str | None) -> xr.DataArray:
     order = sorted(
         (k for k, t in enumerate(times) if t.size), key=lambda k: times[k].values.min()
     ) or [0]
-    for k in order[1:]:
-        _check_alike(parts[order[0]], parts[k], dim, f"{paths[order[0]]} and {paths[k]}")
+    for j, k in pairwise(order):
+        _check_alike(parts[j], parts[k], dim, f"{paths[j]} and {paths[k]}")
+        if times[k].dtype.kind in "MO" and times[k].values.min() < times[j].values.max():
+            warnings.warn(f"{paths[j]} and {paths[k]} overlap in time; both count", stacklevel=1)
     shared = set.intersection(*(set(parts[k].coords) for k in order))
     if dim != times[0].name:  # a profile counter starts again in each file
         shared.discard(dim)

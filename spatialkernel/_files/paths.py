@@ -8,6 +8,8 @@ from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
+TIFF = (".tif", ".tiff")
+
 
 class UnreadableError(OSError):
     """An input that its format's library rejects."""

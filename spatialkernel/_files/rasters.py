@@ -1,4 +1,4 @@
-"""GeoTIFF, out of core through rasterio, and ordinary images through scikit-image."""
+"""GeoTIFF, out of core through rasterio. Other pictures are passed on to `images`."""
 
 import threading
 import warnings
@@ -11,9 +11,9 @@ import xarray as xr
 
 from .._chunks.stream import Block, stream
 from .blocks import Stored, chunk_shape
-from .paths import reading
+from .images import open_image, write_image
+from .paths import TIFF, reading
 
-_TIFF = (".tif", ".tiff")
 _TILE = 256
 _PLAIN_TIFF_CELLS = 2**27  # a larger one is read block by block, like a GeoTIFF
 _GDAL_CACHE_BYTES = 2**26
@@ -22,8 +22,8 @@ _GDAL_CACHE_BYTES = 2**26
 def open_picture(path: Path) -> xr.DataArray:
     with reading(path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Dataset has no geotransform")
-        is_raster = path.suffix.lower() in _TIFF and _is_raster(path)
-        return _open_raster(path) if is_raster else _open_image(path)
+        is_raster = path.suffix.lower() in TIFF and _is_raster(path)
+        return _open_raster(path) if is_raster else open_image(path)
 
 
 def _is_raster(path: Path) -> bool:
@@ -67,29 +67,6 @@ def _read_raster(path: Path, _: str, region: tuple[slice, slice, slice]) -> Any:
     return values.filled(np.nan) * scales + offsets
 
 
-def _open_image(path: Path) -> xr.DataArray:
-    from skimage.io import imread
-
-    if path.suffix.lower() in _TIFF:
-        import tifffile
-
-        # scikit-image would take a stack of three or four slices for colours.
-        with tifffile.TiffFile(path) as file:
-            pixels, axes = file.asarray(), file.series[0].axes
-        names = {"Y": "y", "X": "x", "S": "band", "T": "frame"}
-        names |= {"C": "channel" if "S" in axes else "band"}
-        dims = [names.get(axis, "z") for axis in axes]
-        dims = [f"dim_{k}" if dim in dims[k + 1 :] else dim for k, dim in enumerate(dims)]
-    else:
-        pixels = imread(path)
-        pixels = pixels[0] if pixels.ndim == 4 and len(pixels) == 1 else pixels
-        dims = ["frame"] * (pixels.ndim == 4) + ["y", "x", "band"][: pixels.ndim]
-    image = xr.DataArray(pixels, dims=dims)
-    image = image.chunk(dict(zip(dims, chunk_shape(pixels.shape), strict=True)))
-    image.encoding["dtype"] = pixels.dtype
-    return image
-
-
 def write_picture(
     result: xr.Dataset | xr.DataArray,
     path: Path,
@@ -103,10 +80,10 @@ def write_picture(
         result = result.to_dataarray("band")
         result.encoding = {"grid_mapping": mapping} if mapping else {}
     plane = _map_plane(result)
-    if path.suffix.lower() in _TIFF and plane:
+    if path.suffix.lower() in TIFF and plane:
         _write_geotiff(result, plane, path, source, report)
     else:
-        _write_image(result, path, np.dtype(source.get("dtype", result.dtype)))
+        write_image(result, path, np.dtype(source.get("dtype", result.dtype)))
         report(1, 1)
 
 
@@ -205,34 +182,3 @@ def _describe(file: Any, data: xr.DataArray, source: dict[Any, Any]) -> None:
         file.descriptions = source["descriptions"]
     elif file.count == 1:
         file.descriptions = [data.attrs.get("long_name", "")]
-
-
-def _write_image(data: xr.DataArray, path: Path, dtype: np.dtype[Any]) -> None:
-    """TIFF keeps the result's floats; other formats get the input's integer type, rounded."""
-    data = data.transpose(..., "band", missing_dims="ignore")
-    colours = data.sizes.get("band", 1)
-    if path.suffix.lower() in _TIFF:
-        import tifffile
-
-        axes = {"y": "Y", "x": "X", "z": "Z", "frame": "T", "channel": "C", "band": "S"}
-        tifffile.imwrite(
-            path,
-            data.values,
-            photometric="rgb" if colours in (3, 4) else "minisblack",
-            planarconfig="contig" if colours > 1 else None,
-            metadata={"axes": "".join(axes.get(str(dim), "Q") for dim in data.dims)}
-            if "y" in data.dims
-            else {},
-        )
-        return
-    from skimage.io import imsave
-
-    scale = 255 if dtype.kind == "b" else 1
-    dtype = np.dtype("uint8") if dtype.kind == "b" else dtype
-    deep = dtype == np.uint16 and colours == 1 and path.suffix.lower() in (".png", ".pgm")
-    if not (dtype == np.uint8 or deep) or data.ndim - ("band" in data.dims) != 2 or colours > 4:
-        raise ValueError(
-            f"{path.suffix} cannot hold {dtype} values along {data.dims}; write .tif, .nc or .zarr"
-        )
-    pixels = np.rint(np.nan_to_num(data.values) * scale).clip(0, np.iinfo(dtype).max)
-    imsave(path, pixels.astype(dtype), check_contrast=False)

@@ -65,7 +65,7 @@ class Posterior:
     def _relevant(self, x: Array) -> Nodes:
         """Terms fall as the distance to the power 1 − 2 shape, from that of the nearest node."""
         z = self.nodes.values
-        beside = z.take(np.searchsorted(z, x) - [[1], [0]], mode="clip")
+        beside = z.take(np.searchsorted(z, x) - np.array([[1], [0]]), mode="clip")
         nearest = np.abs(self.kernel.distance(x, beside)).min(axis=0).max()
         factor = _NEGLIGIBLE ** (-1 / np.clip(2 * self.shape - 1, 1, 20))
         return within(self.nodes, self.kernel, x, factor * np.sqrt(2 * self.scale + nearest**2))

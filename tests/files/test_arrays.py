@@ -12,6 +12,7 @@ import xarray as xr
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from skimage import io
 
 from spatialkernel._files import blocks
@@ -225,6 +226,29 @@ def test_three_slices_are_not_colours():
     tifffile.imwrite("in.tif", np.ones((3, 8, 9), "u1"), photometric="minisblack")
     write_array(open_array("in.tif"), "out.tif")
     assert open_array("out.tif").sizes == {"z": 3, "y": 8, "x": 9}
+
+
+@pytest.mark.parametrize("shape", [(8, 9), (8, 9, 3)])
+@pytest.mark.parametrize("pages", [1, 2])
+def test_lzw_tiffs(shape, pages):
+    pixels = np.random.default_rng(0).integers(255, size=(pages, *shape), dtype="u1")
+    first, *rest = map(Image.fromarray, pixels)
+    first.save("in.tif", compression="tiff_lzw", save_all=True, append_images=rest)
+    np.testing.assert_array_equal(open_array("in.tif"), pixels.squeeze())
+
+
+def test_a_truncated_stack_is_not_taken_for_one_slice(tmp_path):
+    tifffile.imwrite("in.tif", np.ones((6, 50, 60), "u1"), imagej=True)
+    (tmp_path / "in.tif").write_bytes((tmp_path / "in.tif").read_bytes()[:9000])
+    with pytest.raises(OSError, match="truncated"):
+        open_array("in.tif")
+
+
+def test_overlapping_files_are_reported():
+    for name in "ab":
+        curtain().to_netcdf(f"{name}.nc")
+    with pytest.warns(UserWarning, match="overlap in time"):
+        open_array("*.nc")
 
 
 def test_floats_are_not_squeezed_into_a_png():
