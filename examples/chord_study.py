@@ -10,7 +10,7 @@ from scipy import stats
 import spatialkernel as sk
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
-REPEATS = 8
+REPEATS = 6
 
 r = (np.arange(1000) + 0.5) / 1000
 q = 2 * r - r**2
@@ -61,9 +61,9 @@ for (name, density), row in zip(DENSITIES.items(), panels, strict=True):
         draw_bands(panel, density, n)
         panel.set_title(f"{name}, n = {n:,}")
         erm, oracle = np.transpose([risks(density, n) for _ in range(REPEATS)])
-        row[2].loglog(oracle, erm, "o", label=f"n = {n:,}")
+        row[2].plot(oracle, erm, "o", label=f"n = {n:,}")
         print(f"{name}, n = {n:,}: ERM's risk is {erm.mean() / oracle.mean():.2f} of the oracle's")
-    row[2].axline((0.01, 0.01), (0.02, 0.02), color="k", linewidth=0.8)
+    row[2].axline((0, 0), slope=1, color="k", linewidth=0.8)
     row[2].set(title=f"{name}: squared error", xlabel="oracle", ylabel="ERM")
 panels[0, 0].legend(frameon=False)
 panels[0, 2].legend(frameon=False)

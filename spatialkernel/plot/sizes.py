@@ -40,9 +40,11 @@ def size_distribution(fit: xr.Dataset) -> Figure:
         panels[2].plot(fit[size], fit["cdf"], label="by number")
         panels[2].plot(fit[size], fit["volume_cdf"], label="by volume")
         panels[2].set(title="Cumulative", ylabel="share of smaller spheres", ylim=(0, 1.02))
+    # A lone giant must not squeeze the rest into a corner.
+    right = min(float(fit[size].max()), 2 * fit.attrs["band_range"][1])
     for panel in panels:
         panel.set_xlabel(label(f"sphere {size}", fit[size].attrs.get("units")))
-        panel.margins(x=0)
+        panel.set_xlim(float(fit[size].min()), right)
         panel.legend(frameon=False)
     return figure
 

@@ -36,7 +36,7 @@ class Curve:
 
     def stderr(self, weights: Floats) -> float:
         """The standard error of a weighted sum over the cells."""
-        return float(np.sqrt(max(weights @ self.covariance @ weights, 0)))
+        return float(np.sqrt(np.maximum(weights @ self.covariance @ weights, 0)))
 
     def normalised(self, factor: Floats, widths: Floats) -> "Curve":
         """The curve times `factor`, over its integral; the integral's error is carried along."""

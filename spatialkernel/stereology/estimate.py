@@ -70,7 +70,7 @@ def _fit(binned: Binned, model: Model, waves: Floats) -> tuple[Floats, float]:
         target = jacobian.T @ ((counts - mean) / np.sqrt(mean)) + information @ coefficients
         if step < _STEPS_CHOOSING_PENALTY:
             best = _best_penalty(information, target, fixed)
-            precision[fixed:] = np.clip(best, precision[-1] / 10, precision[-1] * 10)
+            precision[fixed:] = min(max(best, precision[-1] / 10), precision[-1] * 10)
         curvature = information + np.diag(precision)
         move = np.linalg.solve(curvature, target) - coefficients
         before = cost(coefficients)

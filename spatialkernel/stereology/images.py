@@ -153,7 +153,7 @@ def measure_chords(
     planes = _planes(image, background, split)
     if spacing is None:
         areas = np.concatenate([plane.runs.total(plane.runs.length) for plane in planes])
-        rows = 2 * np.sqrt(areas @ areas / max(areas.sum(), 1) / np.pi)
+        rows = 2 * float(np.sqrt(areas @ areas / max(areas.sum(), 1) / np.pi))
     else:
         rows = positive("spacing", spacing) / pixel_size
     return _chords(planes, pixel_size, max(round(rows), 1))

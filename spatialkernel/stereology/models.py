@@ -22,9 +22,18 @@ class Model:
 
 def models(binned: Binned) -> list[Model]:
     r = binned.radii
-    guides = (_lognormal, _gamma, _half_normal, _narrow_peak, _sieved)
+    usual = [guide(binned) for guide in (_lognormal, _gamma, _half_normal)]
+    # The special curves are worth fitting only if they start out about as likely as the others.
+    bar = max(_start_fitness(binned, model) for model in usual) - 5
+    special = [
+        m for m in (_narrow_peak(binned), _sieved(binned)) if _start_fitness(binned, m) > bar
+    ]
     tapers = (r / np.hypot(r, 0.6), (r / np.hypot(r, 0.5)) ** 2)
-    return [guide(binned) for guide in guides] + [_free(r, taper) for taper in tapers]
+    return usual + special + [_free(r, taper) for taper in tapers]
+
+
+def _start_fitness(binned: Binned, model: Model) -> float:
+    return float(_fitness(binned, binned.response @ model.link(model.start)[0]))
 
 
 def _log_variance(binned: Binned) -> float:
@@ -57,7 +66,7 @@ def _narrow_peak(binned: Binned) -> Model:
     r, top = binned.radii, binned.cells[-1]
     widths = np.repeat(top * np.geomspace(0.005, 0.1, 10), 8)
     scores = (r[:, None] - top) / widths + np.tile(np.linspace(1, 4.5, 8), 10)
-    score = scores[:, _likeliest(binned, binned.response @ np.exp(-(scores**2) / 2))]
+    score = scores[:, _fitness(binned, binned.response @ np.exp(-(scores**2) / 2)).argmax()]
     bounded = score.clip(-8, 8)
     return _guided(binned, -(score**2) / 2, [0.3 * bounded, 0.08 * bounded**2], log_prior=-1)
 
@@ -66,15 +75,15 @@ def _sieved(binned: Binned) -> Model:
     """A power law that starts abruptly, at a radius that is searched for."""
     r, powers = binned.radii, np.arange(-4, 4)
     seen = r.size - binned.first_seen
-    beyond = [(binned.response * r**power)[:, ::-1].cumsum(axis=1)[:, :seen] for power in powers]
-    which, cells = divmod(_likeliest(binned, np.hstack(beyond)), seen)
+    beyond = ((binned.response * r**power)[:, ::-1].cumsum(axis=1)[:, :seen] for power in powers)
+    which, cells = divmod(int(np.argmax([_fitness(binned, counts) for counts in beyond])), seen)
     curve = np.where(r >= r[-1 - cells], powers[which] * np.log(r), -50)
     return _guided(binned, curve, [0.5 * np.log(r)], log_prior=-4)
 
 
-def _likeliest(binned: Binned, expected: Floats) -> int:
-    """The column of expected counts whose shape fits best."""
-    return int(np.argmax(binned.counts @ np.log(expected / expected.sum(axis=0) + 1e-12)))
+def _fitness(binned: Binned, expected: Floats) -> Floats:
+    """The log likelihood of the shape of each column of expected counts."""
+    return binned.counts @ np.log(expected / expected.sum(axis=0) + 1e-12)
 
 
 def _guided(

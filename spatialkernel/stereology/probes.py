@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,8 @@ class Probe:
     cuts: str
     power: int  # a sphere is hit in proportion to this power of its radius
     moments: tuple[float, float]  # E r / E x and E r² / E x², among the spheres hit
-    volume: Callable[[Floats], Floats]  # a cut's share of V_V times the probe's extent
-    surface: Callable[[Floats], Floats]  # the same for S_V
+    volume_factor: float  # V_V times the probe's extent is this times the sum of x ** (3 − power)
+    surface_factor: float  # the same for S_V, with x ** (2 − power)
     _primitive: Callable[[Floats, Floats], Floats]
 
     def cuts_beyond(self, sizes: Floats, cells: Floats) -> Floats:
@@ -37,9 +38,5 @@ def _plane_primitive(x: Floats, r: Floats) -> Floats:
     return r * depth - x * x * np.log((r + depth) / x)
 
 
-LINE = Probe(
-    "chords", 2, (1.5, 2.0), lambda x: 2 * x, lambda x: np.full_like(x, 4), _line_primitive
-)
-PLANE = Probe(
-    "sections", 1, (4 / np.pi, 1.5), lambda x: np.pi * x * x, lambda x: 8 * x, _plane_primitive
-)
+LINE = Probe("chords", 2, (1.5, 2.0), 2.0, 4.0, _line_primitive)
+PLANE = Probe("sections", 1, (4 / np.pi, 1.5), np.pi, 8.0, _plane_primitive)

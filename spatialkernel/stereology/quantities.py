@@ -11,11 +11,10 @@ Figure = tuple[float, float]
 
 def totals(sample: Sample) -> tuple[Figure, Figure, Figure]:
     """V_V and S_V times the probe's extent, and the mean intercept: sums that need no unfolding."""
-    shares = np.array([sample.probe.volume(sample.sizes), sample.probe.surface(sample.sizes)])
-    if sample.weights is not None:
-        shares *= sample.weights
-    sums = shares.sum(axis=1)
-    relative = sample.covariance(shares) / np.outer(sums, sums)
+    probe, (sums, covariance) = sample.probe, sample.power_sums
+    powers = [3 - probe.power, 2 - probe.power]
+    relative = (covariance / np.outer(sums, sums))[np.ix_(powers, powers)]
+    sums = sums[powers] * [probe.volume_factor, probe.surface_factor]
     volume, surface = zip(sums, sums * np.sqrt(relative.diagonal()), strict=True)
     intercept = 4 * sums[0] / sums[1]
     variance = max(relative.trace() - 2 * relative[0, 1], 0)

@@ -19,6 +19,7 @@ CURVES = {
     "density": ("number density of radius", -1),
     "volume_density": ("volume-weighted density of radius", -1),
 }
+_MOST_EVEN_STEPS = 2000
 _WEIGHTINGS = {"": (0, "number"), "volume_": (3, "volume")}
 
 Variables = dict[str, tuple[Any, ...]]
@@ -35,7 +36,8 @@ def unfolded(
     """Everything that follows from the intensity, in the user's units."""
     cells = binned.cells * binned.length
     if grid is None:
-        grid = np.linspace(0, cells[-1], int(np.clip(40 * binned.cells[-1], 200, 4000)) + 1)
+        steps = max(int(40 * binned.cells[-1]), 200)
+        grid = np.linspace(0, cells[-1], steps + 1) if steps <= _MOST_EVEN_STEPS else cells
     densities = {
         prefix: intensity.normalised(binned.radii**power, binned.widths)
         for prefix, (power, _) in _WEIGHTINGS.items()
@@ -92,7 +94,7 @@ def _figures(
 
     volume, surface, intercept = quantities.totals(sample)
     if sample.extent is not None:
-        number = (binned.widths @ intensity.estimate, intensity.stderr(binned.widths))
+        number = (float(binned.widths @ intensity.estimate), intensity.stderr(binned.widths))
         scale = binned.unit * binned.length / sample.extent
         add("N_V", number, scale, "spheres per unit volume", -3)
         add("V_V", volume, 1 / sample.extent, "volume fraction", 0)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -33,11 +34,25 @@ class Sample:
         """Smaller sections may be specks, and are not unfolded."""
         return self.pixel if self.probe is PLANE else 0.0
 
-    def covariance(self, shares: Floats) -> Floats:
-        """The covariance of the sums of the rows of `shares`, which has a column for each cut."""
-        if self.particles is not None:
-            shares = np.array([np.bincount(self.particles, row) for row in shares])
-        return shares @ shares.T
+    @cached_property
+    def power_sums(self) -> tuple[Floats, Floats]:
+        """The weighted sums of 1, x and x² over the cuts, and their covariance."""
+        sums, covariance = np.zeros(3), np.zeros((3, 3))
+        for part in blocks(self.sizes.size) if self.particles is None else [slice(None)]:
+            x = self.sizes[part]
+            shares = np.array([np.ones_like(x), x, x * x])
+            if self.weights is not None:
+                shares *= self.weights[part]
+            if self.particles is not None:
+                shares = np.array([np.bincount(self.particles, row) for row in shares])
+            sums += shares.sum(axis=1)
+            covariance += [shares @ row for row in shares]
+        return sums, covariance
+
+
+def blocks(count: int) -> list[slice]:
+    """Parts of a long array that fit in the processor's cache."""
+    return [slice(start, start + 2**14) for start in range(0, count, 2**14)]
 
 
 def checked_sizes(name: str, values: ArrayLike) -> tuple[Floats, np.dtype[Any]]:

@@ -74,7 +74,8 @@ def unfold_sections(
     section_area : float, optional
         The area searched. Without it only the shape of the distribution is known.
     radius : array_like, optional
-        The sphere radii at which to report. Default: even steps up to the largest section.
+        The sphere radii at which to report. Default: from 0 to the largest section, in even steps
+        unless that is over 50 times the median.
     level : float
         The probability that a band contains the whole true curve.
     units : {"nm", "um", "mm", "cm", "m", "in", "pixel"}, optional

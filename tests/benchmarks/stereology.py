@@ -93,7 +93,7 @@ def bench_speed():
         for count, digits in ((1e3, 15), (1e6, 15), (1e6, 2), (1e7, 15)):
             x, extent = shape.observe(probe, count, np.random.default_rng(0))
             x = x.round(digits).clip(10.0**-digits)
-            ours = best_time(lambda p=probe, x=x, e=extent: study.unfold(p, x, e), 4)
+            ours = best_time(lambda p=probe, x=x, e=extent: study.unfold(p, x, e), 5)
             sort = best_time(lambda x=x: np.sort(x), 4)
             report(
                 f"{probe}, {count:,.0f} cuts" + (", rounded" if digits == 2 else ""),

@@ -176,6 +176,12 @@ def test_spheres_of_one_size(probe):
     assert pytest.approx(spheres.number_density, rel=0.05) == fit.N_V
 
 
+def test_default_grid_resolves_the_bulk_beside_a_giant():
+    fit = sk.stereology.unfold_sections(radii=np.append(observe()[0], 1e6))
+    assert fit.density.integrate("radius") == pytest.approx(1, abs=0.01)
+    assert fit.upper.count() > 20
+
+
 def test_by_diameter_keeps_every_integral():
     fit = study.unfold("plane", *observe(), units="mm")
     wide = sk.stereology.by_diameter(fit)
@@ -210,6 +216,8 @@ GOOD = np.linspace(1, 2, 50)
         ({"radii": []}, "too few observations: 0"),
         ({"radii": [1.0]}, "too few observations: 1"),
         ({"radii": np.ones(99)}, "only 1 different"),
+        ({"radii": GOOD + 1e5}, "nearly all of one size"),
+        ({"radii": [*[0.5] * 99, 1, 2, 3, 4]}, "hardly any"),
         ({"radii": GOOD.reshape(5, 10)}, "shape"),
         ({"radii": [*GOOD, 1e30]}, "ratio above"),
         ({"radii": GOOD, "level": 95}, "level is 95"),
