@@ -18,10 +18,10 @@ from .options import add_overwrite, add_table_options, outputs, picture
 
 # What a column may hold, and the headings that say so, in order of preference.
 _HEADINGS = {
-    "area": ("area", "areas"),
-    "diameter": ("diameter", "diameters", "ECD", "equivalent diameter", "equivalent diameter area"),
-    "radius": ("radius", "radii"),
-    "chord": ("length", "lengths", "chord", "chords", "chord length", "intercept", "intercepts"),
+    "area": "(section )?areas?",
+    "diameter": "(section |equivalent )?diameters?( area)?|ecd",
+    "radius": "(section )?(radius|radii)",
+    "chord": "(chord |intercept )?lengths?|chords?|intercepts?",
 }
 _AXES = (("Major", "Minor"), ("axis_major_length", "axis_minor_length"), ("Feret", "MinFeret"))
 _TABLE_OPTIONS = ("column", "sheet", "decimal", "section_area", "probe_length", "bandwidth")
@@ -148,26 +148,12 @@ def _from_sections(
 
 def _size_column(table: Table, options: argparse.Namespace) -> tuple[str, str]:
     """The column of sizes, and the kind of size that it holds."""
-    found = {kind: column for kind, names in _HEADINGS.items() if (column := table.find(*names))}
-    kind = options.kind or ("chord" if options.probe_length is not None else None)
-    if options.column is not None:
-        column = table.require(options.column)
-    elif kind in found:
-        column = found[kind]
-    elif len(numeric := table.numeric_columns()) == 1:
-        column = numeric[0]
-    elif found and not kind:
-        # ImageJ gives lines an Area too, so a table with both could hold either kind of cut.
-        if "chord" in found and len(found) > 1 and options.section_area is None:
-            raise ValueError(
-                f"{table.path} has the columns {list(found.values())}; "
-                f"pass --kind with one of {', '.join(found)}"
-            )
-        column = next(iter(found.values()))
+    implied = options.kind or ("chord" if options.probe_length is not None else None)
+    if options.column is None:
+        column = _likely_column(table, implied, options.section_area is not None)
     else:
-        column = table.require(*(_HEADINGS[k][0] for k in ([kind] if kind else _HEADINGS)))
-    named = next((k for k, heading in found.items() if heading == column), None)
-    if (kind := options.kind or named or kind) is None:
+        column = table.require(options.column)
+    if (kind := options.kind or _read_heading(column)[0] or implied) is None:
         raise ValueError(
             f"{table.path}: the heading {column!r} does not say what the sizes are; "
             f"pass --kind with one of {', '.join(_HEADINGS)}"
@@ -175,10 +161,34 @@ def _size_column(table: Table, options: argparse.Namespace) -> tuple[str, str]:
     return column, kind
 
 
+def _likely_column(table: Table, kind: str | None, are_sections: bool) -> str:
+    kinds = {column: _read_heading(column)[0] for column in table.columns}
+    present = [k for k in ([kind] if kind else _HEADINGS) if k in kinds.values()]
+    # ImageJ gives lines an Area too, so a table with both could hold either kind of cut.
+    if "chord" in present[1:] and not are_sections:
+        raise ValueError(
+            f"{table.path} could hold sections or chords; pass --kind with one of "
+            + ", ".join(present)
+        )
+    columns = [c for c in kinds if kinds[c] == present[0]] if present else table.numeric_columns()
+    if len(columns) != 1:
+        raise ValueError(
+            f"{table.path}: cannot tell which column holds the sizes; pass --column with one of "
+            + ", ".join(map(repr, table.columns))
+        )
+    return columns[0]
+
+
+def _read_heading(heading: str) -> tuple[str | None, str | None]:
+    """The kind of size and the unit of length in a heading such as `Area (µm²)` or `radius_mm`."""
+    words = re.findall(r"[^\W\d_²]+|%", heading.lower())
+    unit = unit_symbol(words[-1]) if len(words) > 1 else None
+    name = " ".join(words[:-1] if unit else words)
+    return next((k for k, names in _HEADINGS.items() if re.fullmatch(names, name)), None), unit
+
+
 def _units(heading: str, given: str | None) -> str | None:
-    """The unit of length: as given, or as in a heading such as `Area (µm²)`."""
-    match = re.search(r"[(\[]\s*(.+?)\s*(\^?2|²)?\s*[)\]]", heading)
-    stated = unit_symbol(match[1]) if match else None
+    _, stated = _read_heading(heading)
     if given and stated and unit_symbol(given) != stated:
         raise ValueError(f"--units {given} contradicts the heading {heading!r}; leave it out")
     return given or stated

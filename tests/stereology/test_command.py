@@ -51,6 +51,16 @@ def test_chords_without_a_heading(method):
     assert np.interp(0.7, curves.radius, curves.intensity) == pytest.approx(2.06, rel=0.2)
 
 
+@pytest.mark.parametrize(
+    ("heading", "sizes"), [("diameter_um", 2 * X), ("AREA [micron^2]", np.pi * X**2)]
+)
+def test_heading_gives_kind_and_unit(heading, sizes):
+    pd.DataFrame({"%Area": 100, heading: sizes}).to_csv("h.csv")
+    assert main(["unfold", "h.csv"]) == 0
+    fit = sk.stereology.unfold_sections(radii=X, units="um")
+    assert figures("h-unfolded")["grain_size"] == pytest.approx(float(fit.grain_size))
+
+
 def test_image():
     slab, pixel = study.specimen(GAMMA, 2000, 0)
     imsave("m.png", np.uint8(255) * (slab.image(pixel_size=pixel) > 0))
