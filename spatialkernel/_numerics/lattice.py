@@ -5,11 +5,15 @@ Gaussian filter makes up the wanted kernel to fourth order. No weight is negativ
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from .jit import jit
@@ -22,6 +26,9 @@ Array = NDArray[Any]
 GRID_NODES = 3
 PLACE_NODES = 4
 _RELAY_NODES = 5
+
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
+_intrinsic: Callable[[Any], Any] = intrinsic  # its callers leave out the first argument
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +55,7 @@ class Lattice:
     def spread(self, points: Array, weights: Array | None) -> Array:
         """Share each point's weight among its nodes. Points off the lattice are dropped."""
         out = np.zeros(self.sizes[::-1])
-        _spread(frozen(points), frozen(weights), *self._frame(), out.reshape(-1))
+        _transfer(frozen(points), frozen(weights), *self._frame(), out.reshape(-1), None)
         return out
 
     def on_grid(
@@ -86,7 +93,7 @@ class Lattice:
     def read(self, coefficients: Array, places: Array) -> Array:
         """The spline's values; 0 off the lattice."""
         out = np.zeros(len(places))
-        _read(frozen(places), *self._frame(), frozen(coefficients).reshape(-1), out)
+        _transfer(frozen(places), frozen(None), *self._frame(), frozen(coefficients).ravel(), out)
         return out
 
     def _frame(self) -> tuple[tuple[float, ...], tuple[float, ...], tuple[int, ...]]:
@@ -151,26 +158,61 @@ def _taps(u: float) -> tuple[int, tuple[float, float, float, float]]:
     )
 
 
-@jit
-def _locate(point: Any, origin: Any, scale: Any, sizes: Any) -> Any:
-    """Whether a point is on the lattice, and its taps. Absent axes repeat the last."""
-    y, z = min(1, len(sizes) - 1), len(sizes) - 1
-    u = (point[0] - origin[0]) * scale[0]
-    v = (point[1] - origin[y]) * scale[y]
-    w = (point[2] - origin[z]) * scale[z]
-    is_on = 0 <= u < sizes[0] - 3 and 0 <= v < sizes[y] - 3 and 0 <= w < sizes[z] - 3
-    return is_on, _taps(u), _taps(v), _taps(w)
+def _four_at(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), _FOUR.as_pointer())
+
+
+def _vector(builder: Any, items: Sequence[Any]) -> Any:
+    vector = _FOUR(ir.Undefined)
+    for k, item in enumerate(items):
+        vector = builder.insert_element(vector, item, ir.IntType(32)(k))
+    return vector
+
+
+@_intrinsic
+def _add_four(_: Any, array: Any, index: Any, taps: Any, share: Any) -> Any:
+    """`array[index : index + 4] += taps × share` in one instruction, which numba would not find."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _four_at(context, builder, signature.args[0], *values[:2])
+        taps = _vector(builder, cgutils.unpack_tuple(builder, values[2]))
+        terms = builder.fmul(taps, _vector(builder, [values[3]] * 4))
+        builder.store(builder.fadd(builder.load(pointer, align=8), terms), pointer, align=8)
+        return context.get_dummy_value()
+
+    return types.void(array, index, taps, share), emit
+
+
+@_intrinsic
+def _plus_four(_: Any, array: Any, index: Any, sums: Any, share: Any) -> Any:
+    """`sums + array[index : index + 4] × share`, likewise."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        four = builder.load(_four_at(context, builder, signature.args[0], *values[:2]), align=8)
+        terms = builder.fmul(four, _vector(builder, [values[3]] * 4))
+        total = builder.fadd(_vector(builder, cgutils.unpack_tuple(builder, values[2])), terms)
+        items = [builder.extract_element(total, ir.IntType(32)(k)) for k in range(4)]
+        return context.make_tuple(builder, signature.return_type, items)
+
+    return sums(array, index, sums, share), emit
 
 
 @jit
-def _spread(points: Array, weights: Array, origin: Any, scale: Any, sizes: Any, out: Array) -> None:
-    ndim, y = len(sizes), min(1, len(sizes) - 1)
+def _transfer(
+    points: Array, weights: Array, origin: Any, scale: Any, sizes: Any, nodes: Array, out: Any
+) -> None:
+    """Spread the points onto the nodes if `out` is None; else read the nodes into it."""
+    ndim = len(sizes)
+    y, z = min(1, ndim - 1), ndim - 1
     for n in range(len(points)):
-        point = points[n, 0], points[n, y], points[n, ndim - 1]
-        is_on, (i, along_x), (j, along_y), (k, along_z) = _locate(point, origin, scale, sizes)
-        if not is_on:
+        u = (points[n, 0] - origin[0]) * scale[0]
+        v = (points[n, y] - origin[y]) * scale[y]
+        w = (points[n, z] - origin[z]) * scale[z]
+        if not (0 <= u < sizes[0] - 3 and 0 <= v < sizes[y] - 3 and 0 <= w < sizes[z] - 3):
             continue
-        weight = weights[n] if weights.size else 1.0
+        (i, along_x), (j, along_y), (k, along_z) = _taps(u), _taps(v), _taps(w)
+        weight, sums = weights[n] if weights.size else 1.0, (0.0, 0.0, 0.0, 0.0)
         for c in range(4 if ndim > 2 else 1):
             for b in range(4 if ndim > 1 else 1):
                 share, row = weight, 0
@@ -178,29 +220,10 @@ def _spread(points: Array, weights: Array, origin: Any, scale: Any, sizes: Any, 
                     share, row = share * along_z[c], (k + c) * sizes[y]
                 if ndim > 1:
                     share, row = share * along_y[b], (row + j + b) * sizes[0]
-                first = np.uint64(row + i)
-                for a in range(4):
-                    out[first + np.uint64(a)] += share * along_x[a]
-
-
-@jit
-def _read(places: Array, origin: Any, scale: Any, sizes: Any, values: Array, out: Array) -> None:
-    ndim, y = len(sizes), min(1, len(sizes) - 1)
-    for n in range(len(places)):
-        point = places[n, 0], places[n, y], places[n, ndim - 1]
-        is_on, (i, along_x), (j, along_y), (k, along_z) = _locate(point, origin, scale, sizes)
-        if not is_on:
-            continue
-        total = 0.0
-        for c in range(4 if ndim > 2 else 1):
-            for b in range(4 if ndim > 1 else 1):
-                share, row = 1.0, 0
-                if ndim > 2:
-                    share, row = along_z[c], (k + c) * sizes[y]
-                if ndim > 1:
-                    share, row = share * along_y[b], (row + j + b) * sizes[0]
-                first, line = np.uint64(row + i), 0.0
-                for a in range(4):
-                    line += values[first + np.uint64(a)] * along_x[a]
-                total += share * line
-        out[n] = total
+                if out is None:
+                    _add_four(nodes, row + i, along_x, share)
+                else:
+                    sums = _plus_four(nodes, row + i, sums, share)
+        if out is not None:
+            first = sums[0] * along_x[0] + sums[1] * along_x[1]
+            out[n] = first + sums[2] * along_x[2] + sums[3] * along_x[3]

@@ -14,7 +14,7 @@ from .._numerics.kernels import Kernel
 from .._numerics.lattice import GRID_NODES, Lattice
 from .._numerics.pairs import Neighbours
 from .._numerics.scattered import Summer
-from .blocks import Block, into_rows
+from .blocks import Block, into_rows, merge
 from .edges import mass_at, mass_factors
 from .methods import method_for
 from .study import MAX_POINTS_IN_MEMORY, Study
@@ -22,7 +22,7 @@ from .targets import Grid
 
 Array = NDArray[Any]
 
-_SORTED_FROM = 2**20  # points; so many are worth putting in an order that suits the cache
+_SORTED_FROM = 2**18  # points; so many are worth putting in an order that suits the cache
 _STREAMED_NODES = 2**23
 _QUADRATURE_CELLS = 2**14
 _MAX_PAIRS = 2e8
@@ -70,8 +70,7 @@ class Sample:
                 f"this selector holds the points in memory, and there are {self.count} (the limit "
                 f"is {MAX_POINTS_IN_MEMORY}); give bandwidth as 'cvl', 'scott' or a number"
             )
-        block = self.study.in_memory()
-        return block.take(into_rows(block.points)[0]) if self.count > _SORTED_FROM else block
+        return merge(self.study.blocks.map(_in_cache_order).compute())
 
     @cached_property
     def sites(self) -> tuple[Array, Array]:
@@ -82,6 +81,10 @@ class Sample:
         site = np.empty(len(points), np.intp)
         site[order] = is_new.cumsum() - 1
         return points[order[is_new]], site
+
+
+def _in_cache_order(block: Block) -> Block:
+    return block.take(into_rows(block.points)[0]) if len(block.points) > _SORTED_FROM else block
 
 
 def _moments(block: Block, centre: Array) -> list[Array]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._chunks.parts import Parts, add
 from .._labels.crs import as_crs, differ, is_distorted, is_true, length_unit, transform, working_crs
 from .._numerics.pairs import bounds
-from .blocks import Block, Box, extent, merge
+from .blocks import Block, Box, extent
 from .estimators import Tally
 from .patterns import Pattern, drop_missing
 from .templates import Template
@@ -26,7 +26,7 @@ _MARGIN = 7  # standard deviations around a bounding box that has no area
 
 
 class Study:
-    """For a dask-backed pattern, only `window`, `tally` and `in_memory` compute anything.
+    """For a dask-backed pattern, only `window`, `tally` and `lengths` compute anything.
 
     `source_crs` is the points' own CRS, and `crs` that of the working plane.
     """
@@ -93,9 +93,6 @@ class Study:
     @property
     def fits_memory(self) -> bool:
         return not self.is_lazy or sum(self.lengths) <= MAX_POINTS_IN_MEMORY
-
-    def in_memory(self) -> Block:
-        return merge(self.blocks.compute())
 
     @cached_property
     def _lazy_extent(self) -> Parts:

@@ -45,28 +45,26 @@ def as_table(points: Any, wanted: list[Any], arrays: Mapping[str, Any]) -> Table
     if hasattr(points, "to_frame"):
         points = points.to_frame("geometry" if str(points.dtype) == "geometry" else "x")
     if isinstance(points, pd.DataFrame):
-        columns = {name: points[name] for name in _present(points, wanted)}
-        geometry = _geometry_name(points.dtypes, points)
-        crs = None if geometry is None else points[geometry].array.crs
-        return _of_columns(columns | dict(arrays), points.dtypes, geometry, crs, points.index)
+        dtypes, geometry, names = _survey(points, wanted)
+        columns = {name: points[name] for name in names}
+        crs = None if geometry is None else columns[geometry].array.crs
+        return _of_columns(columns | dict(arrays), dtypes, geometry, crs, points.index)
     if hasattr(points, "npartitions") and hasattr(points, "columns"):
         return _of_dask_frame(points, wanted, arrays)
     return _of_array(points, arrays)
 
 
-def _geometry_name(dtypes: Any, frame: Any = None) -> Any:
-    names = [name for name, dtype in dtypes.items() if str(dtype) == "geometry"]
+def _survey(frame: pd.DataFrame, wanted: list[Any]) -> tuple[dict[Any, Any], Any, list[Any]]:
+    """The columns' types, the name of the geometry, and the names of the columns to read."""
+    dtypes = dict(frame.dtypes.items())
+    shapes = [name for name, dtype in dtypes.items() if dtype.name == "geometry"]
     active = getattr(frame, "active_geometry_name", None)
-    return active if active in names else next(iter(names), None)
-
-
-def _present(frame: Any, wanted: list[Any]) -> list[Any]:
+    geometry = active if active in shapes else next(iter(shapes), None)
     names = {str(name).casefold() for name in wanted}
-    geometry = _geometry_name(frame.dtypes, frame)
     found = [name for name in frame.columns if str(name).casefold() in names or name == geometry]
     if len(set(found)) < len(found):
         raise ValueError(f"points has several columns of one name among {found}; rename them")
-    return found
+    return dtypes, geometry, found
 
 
 def _of_dask_frame(frame: Any, wanted: list[Any], arrays: Mapping[str, Any]) -> Table:
@@ -74,11 +72,9 @@ def _of_dask_frame(frame: Any, wanted: list[Any], arrays: Mapping[str, Any]) -> 
         if not hasattr(values, "npartitions") or not hasattr(values, "to_frame"):
             raise TypeError(f"with a dask table, {name.strip('<>')} must name a column or be one")
     frame = frame.assign(**arrays) if arrays else frame
-    meta = frame._meta
-    parts = Parts.of_delayed(frame[_present(meta, [*wanted, *arrays])].to_delayed())
-    geometry = _geometry_name(meta.dtypes, meta)
-    crs = None if geometry is None else meta[geometry].array.crs
-    return Table(parts, dict(meta.dtypes), geometry, crs)
+    dtypes, geometry, names = _survey(frame._meta, [*wanted, *arrays])
+    crs = None if geometry is None else frame._meta[geometry].array.crs
+    return Table(Parts.of_delayed(frame[names].to_delayed()), dtypes, geometry, crs)
 
 
 def _of_dataset(data: xr.Dataset, wanted: list[Any], arrays: Mapping[str, Any]) -> Table:

@@ -215,6 +215,26 @@ def bench_features():
             )
 
 
+def bench_narrow():
+    """Kernels about one cell wide, where KDEpy's binning is no longer accurate."""
+    from KDEpy import FFTKDE
+
+    points = pattern(1e7)
+    for cells in (512, 2048):
+        width = SIDE / cells
+        theirs = best_time(partial(FFTKDE(bw=width).fit(points).evaluate, cells), 1)
+        what = f"map, 1e7 points, {cells}², a kernel of one cell"
+        report_speed(what, ours(points, "box", cells, width), "KDEpy", theirs)
+
+
+def bench_graph():
+    points = pattern(1e4)
+    for side in (100, 316):
+        options = {"window": WINDOWS["box"], "resolution": SIDE / side / 512, "chunks": 512}
+        seconds = best_time(partial(sk.intensity, points, 1, **options), 1)
+        report(f"building the graph of {side**2} chunks", f"{seconds:.2f} s")
+
+
 def _command(*words):
     return f"from spatialkernel.cli import main; assert not main({['intensity', *map(str, words)]})"
 

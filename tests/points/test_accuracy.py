@@ -191,6 +191,8 @@ def test_spatstats_patterns(data_dir, name):
             values = sk.intensity(table, sigma, edge=edge, leave_one_out=suffix == "loo", **options)
             exact = known["exact"][f"density_{edge or 'none'}_{suffix}"]
             np.testing.assert_allclose(values[:20], exact, 1e-3)
+    raster = sk.intensity(table, sigma, window=window, edge="diggle")
+    assert raster.sum() * np.diff(raster.x)[0] ** 2 == pytest.approx(len(table), rel=2e-3)
     options["edge"] = None
     found = {
         "se_none_self": sk.intensity(table, sigma, stderr=True, **options).stderr,

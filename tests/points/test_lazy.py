@@ -94,6 +94,14 @@ def test_on_a_cluster(cluster):
     )
 
 
+def test_lazy_longitudes_and_latitudes(no_compute):
+    degrees = GEO.set_crs(4326)
+    options = {"bandwidth": 5e4, "window": ISLANDS, "resolution": 1e4}
+    with no_compute():
+        raster = sk.intensity(dask_geopandas.from_geopandas(degrees, npartitions=3), **options)
+    assert_same(raster, sk.intensity(degrees, **options))
+
+
 def test_values_at_lazy_points_have_their_chunks(no_compute):
     with no_compute():
         values = sk.intensity(da.from_array(POINTS, (100, 2)), 0.5, at="points")
@@ -122,7 +130,7 @@ def test_more_points_than_memory(monkeypatch):
     expected = [sk.intensity(POINTS, window=ISLANDS, **more) for more in options]
     for module in (study, criteria):
         monkeypatch.setattr(module, "MAX_POINTS_IN_MEMORY", 10)
-    monkeypatch.setattr(study.Study, "in_memory", None)
+    monkeypatch.setattr(criteria, "merge", None)
     monkeypatch.setattr(evaluation, "_all_blocks", None)
     for more, eager in zip(options, expected, strict=True):
         lazy = sk.intensity(LAZY, window=ISLANDS, **more)
