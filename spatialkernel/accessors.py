@@ -34,7 +34,9 @@ class PointAccessor(_Accessor):
     intensity = _Forward()
     intensity_bandwidth = _Forward()
     intensity_criterion = _Forward()
+    local_polynomial = _Forward()
     relative_risk = _Forward()
+    rodeo = _Forward()
     smooth_marks = _Forward()
 
 
@@ -46,8 +48,6 @@ class ArrayAccessor(PointAccessor):
     expected_counts = _Forward()
     hotspots = _Forward()
     iterated_smooth = _Forward()
-    local_polynomial = _Forward()
-    rodeo = _Forward()
     rodeo_scale_space = _Forward()
     scale_space = _Forward()
     smoothing_criterion = _Forward()

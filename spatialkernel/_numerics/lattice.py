@@ -26,6 +26,7 @@ Array = NDArray[Any]
 GRID_NODES = 3
 PLACE_NODES = 4
 _RELAY_NODES = 5
+_CACHED_NODES, _AHEAD = 2**19, 12  # on a larger lattice, fetch the nodes of a point so far ahead
 
 _FOUR = ir.VectorType(ir.DoubleType(), 4)
 _intrinsic: Callable[[Any], Any] = intrinsic  # its callers leave out the first argument
@@ -198,6 +199,21 @@ def _plus_four(_: Any, array: Any, index: Any, sums: Any, share: Any) -> Any:
     return sums(array, index, sums, share), emit
 
 
+@_intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for an element to be brought into the cache. Any index is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _four_at(context, builder, signature.args[0], *values)
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # for reading, to keep, data
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *(flag.type for flag in flags)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, *flags])
+        return context.get_dummy_value()
+
+    return types.void(array, index), emit
+
+
 @jit
 def _transfer(
     points: Array, weights: Array, origin: Any, scale: Any, sizes: Any, nodes: Array, out: Any
@@ -206,6 +222,13 @@ def _transfer(
     ndim = len(sizes)
     y, z = min(1, ndim - 1), ndim - 1
     for n in range(len(points)):
+        if ndim == 2 and nodes.size > _CACHED_NODES and n + _AHEAD < len(points):
+            u = (points[n + _AHEAD, 0] - origin[0]) * scale[0]
+            v = (points[n + _AHEAD, y] - origin[y]) * scale[y]
+            if 0 <= u < sizes[0] and 0 <= v < sizes[y]:
+                for b in range(4):
+                    _prefetch(nodes, (int(v) + b) * sizes[0] + int(u))
+                    _prefetch(nodes, (int(v) + b) * sizes[0] + int(u) + 3)
         u = (points[n, 0] - origin[0]) * scale[0]
         v = (points[n, y] - origin[y]) * scale[y]
         w = (points[n, z] - origin[z]) * scale[z]
