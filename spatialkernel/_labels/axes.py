@@ -107,8 +107,7 @@ def _axis(data: xr.DataArray, dim: Hashable) -> Axis:
     if coordinate is None:
         return Axis(dim, dim, np.arange(data.sizes[dim], dtype=float), slice(None), "", False)
     is_time = _is_time(coordinate)
-    values = coordinate.values
-    positions, origin = _as_seconds(values) if is_time else (values.astype(float), 0.0)
+    positions, origin = as_positions(coordinate.values)
     if not np.isfinite(positions).all():
         raise ValueError(
             f"coordinate {coordinate.name!r} has {np.sum(~np.isfinite(positions))} missing "
@@ -165,8 +164,10 @@ def _is_time(coordinate: xr.DataArray) -> bool:
     return coordinate.dtype.kind in "mM"
 
 
-def _as_seconds(times: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
-    """Seconds from the first day's midnight, which keeps them exact, and that midnight's own."""
+def as_positions(times: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
+    """Coordinate values as floats, and their origin. Dates count seconds from the first midnight."""
+    if times.dtype.kind in "biuf":
+        return times.astype(float), 0.0
     if times.dtype.kind == "O":
         midnight = min(times).replace(hour=0, minute=0, second=0, microsecond=0)
         origin = (midnight - midnight.replace(year=1970, month=1, day=1)).total_seconds()

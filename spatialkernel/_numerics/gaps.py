@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .jit import jit
-from .separable import _read_only
+from .separable import read_only
 
 Array = NDArray[Any]
 # Takes a window and an array that it may use for the result; returns the window's core.
@@ -23,7 +23,7 @@ def smooth_with_gaps(
     least_weight: float = 0.0,
 ) -> None:
     """Fill `out` with smooth(values) / smooth(is finite). Filling a gap takes `least_weight`."""
-    values = _read_only(values.astype(out.dtype, copy=False))
+    values = read_only(values.astype(out.dtype, copy=False))
     low, high = values.min(), values.max()
     if np.isfinite(low) and np.isfinite(high):
         offset = _offset(low, high)

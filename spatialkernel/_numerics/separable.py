@@ -66,7 +66,7 @@ def interpolation(nodes: Array, targets: Array, taps: int, breaks: Array | None 
     counts = np.minimum(taps, edges[stretch] - edges[stretch - 1])
     starts = np.clip(left - (taps - 1) // 2, edges[stretch - 1], edges[stretch] - counts)
     weights = np.zeros((len(targets), taps))
-    _lagrange(_read_only(nodes), targets, starts, counts, weights)
+    _lagrange(read_only(nodes), targets, starts, counts, weights)
     return Band(starts, counts, weights)
 
 
@@ -82,7 +82,7 @@ def apply_band(band: Band, values: Array, axis: int = 0, out: Array | None = Non
         np.ascontiguousarray(band.starts),
         np.ascontiguousarray(band.counts),
         np.ascontiguousarray(band.weights, values.dtype),
-        _read_only(values).reshape(before, shape[axis], after),
+        read_only(values).reshape(before, shape[axis], after),
         out.reshape(before, len(band.starts), after),
     )
     return out
@@ -101,11 +101,11 @@ def roll_axes(values: Array, count: int = 1, out: Array | None = None) -> Array:
     if out is None:
         out = np.empty(rest + first, values.dtype)
     rows, columns = math.prod(first), math.prod(rest)
-    _transpose(_read_only(values).reshape(rows, columns), out.reshape(columns, rows))
+    _transpose(read_only(values).reshape(rows, columns), out.reshape(columns, rows))
     return out
 
 
-def _read_only(values: Array) -> Array:
+def read_only(values: Array) -> Array:
     """Writable and read-only inputs then share one compiled signature."""
     view = np.ascontiguousarray(values).view()
     view.flags.writeable = False

@@ -18,7 +18,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from .jit import jit
-from .separable import _read_only, roll_axes
+from .separable import read_only, roll_axes
 
 Array = NDArray[Any]
 
@@ -51,7 +51,7 @@ class Filter:
         if after < _SHORT_ROW <= before:
             return roll_axes(self(roll_axes(values, axis)), values.ndim - axis)
         out = _output(values, axis, len(self.starts), out)
-        source, target = _read_only(values).reshape(before, -1), out.reshape(before, -1)
+        source, target = read_only(values).reshape(before, -1), out.reshape(before, -1)
         loop = _combine_rows if after >= _SHORT_ROW else _combine_cells
         loop(
             self.starts, self.stops, self.offsets, self.weights, self.scales, source, target, after
@@ -73,7 +73,7 @@ class Slide:
         if after >= _SHORT_ROW:
             return self._filter(values, axis, out)
         out = _output(values, axis, self.count, out)
-        source, target = _read_only(values).reshape(before, -1), out.reshape(before, -1)
+        source, target = read_only(values).reshape(before, -1), out.reshape(before, -1)
         _slide(self.start, self.weights.astype(out.dtype), *self._ends, source, target, after)
         return out
 

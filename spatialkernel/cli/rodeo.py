@@ -32,6 +32,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rule", choices=list(PRECISIONS), default="pooled")
     parser.add_argument("--level", type=float, default=0.95, help="the intervals' coverage")
     parser.add_argument("--fill-gaps", action="store_true", help="estimate missing cells near data")
+    parser.add_argument(
+        "--optimize",
+        choices=["value", "slope"],
+        default="value",
+        help="what the widths should suit",
+    )
+    parser.add_argument(
+        "--resolution", action="store_true", help="also give the effective resolution"
+    )
     parser.add_argument("--plot", type=picture, metavar="PICTURE", help="draw data, fit and widths")
     add_overwrite(parser)
     add_scheduler(parser)
@@ -51,7 +60,9 @@ def run(options: argparse.Namespace) -> None:
             "rule",
             "level",
         )
-        chosen = {name: getattr(options, name) for name in (*names, "fill_gaps")}
+        chosen = {
+            name: getattr(options, name) for name in (*names, "fill_gaps", "optimize", "resolution")
+        }
         fit = rodeo(data, **chosen)
         with scheduler(options):
             write_array(fit, out)

@@ -58,6 +58,53 @@ def curtain(
     )
 
 
+def dial_plume(
+    profiles: int = 1000, gates: int = 200, *, photons: float = 2e4, seed: int = 0
+) -> xr.Dataset:
+    """DIAL returns through a meandering, puffing methane plume, with photon noise.
+
+    Parameters
+    ----------
+    profiles, gates
+        The size. Profiles are 2 s apart, and the gates run from 300 m to 1800 m.
+    photons
+        The mean count off the line in a gate at 1 km.
+    seed
+        Picks the scene and its noise.
+
+    Returns
+    -------
+    Dataset
+        The counts `on` and `off`, and the true `concentration`, on (time, range). The attribute
+        `cross_section` is the differential one, in m².
+
+    Examples
+    --------
+    >>> import spatialkernel as sk
+    >>> sk.datasets.dial_plume(10).cross_section
+    1e-24
+    """
+    rng = np.random.default_rng(seed)
+    metres, cross_section = np.linspace(300, 1800, gates), 1e-24
+    centre, width, strength = (_texture(rng, (profiles, 1), [scale]) for scale in (40, 60, 25))
+    plume = np.exp(-0.5 * ((metres - 900 - 60 * centre) / (40 * np.exp(0.2 * width))) ** 2)
+    concentration = 4.8e19 + 6e20 * np.exp(0.4 * strength) * plume
+    depth = (
+        cross_section * (metres[1] - metres[0]) * (concentration.cumsum(axis=1) - concentration / 2)
+    )
+    aerosol = np.exp(0.15 * _texture(rng, plume.shape, (10, gates / 50))) * (1 + 0.5 * plume)
+    off = photons * aerosol * (1000 / metres) ** 2 * np.exp(-2e-4 * (metres - 1000))
+    dims = ("time", "range")
+    variables = {
+        "on": (dims, rng.poisson(off * np.exp(-2 * depth)), {"units": "count"}),
+        "off": (dims, rng.poisson(off), {"units": "count"}),
+        "concentration": (dims, concentration, {"units": "m-3"}),
+    }
+    return xr.Dataset(
+        variables, _coordinates(profiles, 2, metres), {"cross_section": cross_section}
+    )
+
+
 def _coordinates(profiles: int, seconds: int, metres: Array) -> dict[str, Any]:
     start = np.datetime64("2025-07-01T03:00", "ns")
     return {

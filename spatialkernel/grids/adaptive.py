@@ -10,8 +10,10 @@ import xarray as xr
 
 from .._labels.axes import Dims, Widths, listed, widths_along
 from .._numerics.regression.ladder import EXACT, FAST, Ladder
-from . import regression_setup as setup
-from .regression_job import Regression
+from .regression.noise import Correlations, Noise
+from .regression.problem import Problem, is_time, ladder, spacing
+from .regression.request import Data, Fitter, Request
+from .regression.scattered import Grid
 
 PRECISIONS = {"pooled": FAST, "pointwise": EXACT}
 
@@ -22,10 +24,10 @@ _MAX_RUNGS = 20
 
 
 def rodeo(
-    data: xr.DataArray | xr.Dataset,
+    data: Data,
     dim: Dims = None,
     *,
-    noise: setup.Noise = None,
+    noise: Noise = None,
     slope: Dims = None,
     min_bandwidth: Widths | None = None,
     max_bandwidth: Widths | None = None,
@@ -33,7 +35,10 @@ def rodeo(
     level: float = 0.95,
     fill_gaps: bool = False,
     noise_dim: Hashable | None = None,
-    correlation: setup.Correlations = None,
+    correlation: Correlations = None,
+    optimize: Literal["value", "slope"] = "value",
+    resolution: bool = False,
+    grid: Grid = None,
 ) -> xr.Dataset:
     """Smooth heavily where the data are plain and lightly where they have structure.
 
@@ -43,8 +48,8 @@ def rodeo(
     Parameters
     ----------
     data
-        Values on a grid, in memory or lazy. A Dataset's variables are fitted one by one, and the
-        names of their results are prefixed with theirs.
+        Values on a grid, in memory or lazy, or scattered (see `grid`). The variables of a Dataset
+        and the columns of a DataFrame are fitted one by one, and prefix their results' names.
     dim
         One to three dimensions to smooth along. Default: all that are not labelled by strings.
     noise
@@ -53,7 +58,7 @@ def rodeo(
         Dimensions along which to give the slope too; per second along time.
     min_bandwidth, max_bandwidth
         Limits on the Gaussian's standard deviation, in coordinate units, for all dimensions or by
-        dimension. Default: a quarter of a cell, and in two dimensions 64 cells of time and 32 others.
+        dimension. Default: a quarter of a cell; and, for a curtain, 128 profiles and 32 gates.
     rule
         "pooled" averages the evidence over a neighbourhood. "pointwise" is the published test,
         which is slower and leaves speckle beside edges.
@@ -67,6 +72,16 @@ def rodeo(
     correlation
         By dimension, the noise's correlation at lags 1, 2, ... It is otherwise estimated with the
         noise, and taken as zero when the noise is given.
+    optimize
+        Whether the widths should suit the value, or the one slope that is asked for. For a slope
+        the fit is quadratic, which keeps it right at edges, and `resolution` is the slope's.
+    resolution
+        Also give `resolution_<dim>`, the full width at half maximum of the response to a thin
+        layer, away from edges.
+    grid
+        For scattered data, the bins that carry the result: their number, or by coordinate their
+        number or even positions. Data are scattered if this is given, if they are a DataFrame, or
+        if `dim` names several coordinates of one dimension.
 
     Returns
     -------
@@ -82,29 +97,23 @@ def rodeo(
     >>> bool((fit.estimate - scene.truth).std() < (scene.signal - scene.truth).std() / 2)
     True
     """
-
-    def fit(array: xr.DataArray) -> xr.Dataset:
-        problem = setup.Problem.of(array, dim, slope)
-        model, extra = problem.noise(setup.for_variable(noise, array), noise_dim, correlation)
-        outputs = problem.outputs()
-        job = Regression(
-            ladders(problem, min_bandwidth, max_bandwidth, rule),
-            model,
-            rule,
-            list(outputs.values()),
-            level=setup.check_level(level),
-            fill_gaps=fill_gaps,
+    if optimize != "value" and (optimize, rule, len(listed(slope))) != ("slope", "pooled", 1):
+        raise ValueError(
+            f"optimize={optimize!r} must be 'value', or 'slope' with one slope and the pooled rule"
         )
-        attrs = setup.settings("rodeo", problem, job, rule=rule)
-        return problem.dataset(list(outputs), job, extra, attrs)
 
-    if isinstance(data, xr.Dataset):
-        return setup.over_variables(data, listed(dim) + listed(slope), fit)
-    return fit(data)
+    def fit(fitter: Fitter) -> xr.Dataset:
+        ladders = adaptive_ladders(fitter.problem, min_bandwidth, max_bandwidth, rule)
+        aim = next(iter(fitter.problem.slopes.values())) if optimize == "slope" else None
+        variables = fitter.fit(ladders, rule, aim=aim, degree=1 if aim is None else 2)
+        return fitter.dataset(variables, method="rodeo", rule=rule, optimize=optimize)
+
+    request = Request(dim, slope, noise, noise_dim, correlation, level, fill_gaps, resolution, grid)
+    return request.apply(data, fit)
 
 
-def ladders(
-    problem: setup.Problem, narrowest: Widths | None, widest: Widths | None, rule: str
+def adaptive_ladders(
+    problem: Problem, narrowest: Widths | None, widest: Widths | None, rule: str
 ) -> list[Ladder]:
     """Along each axis, widths that halve, or nearly, from the widest to the narrowest."""
     if rule not in PRECISIONS:
@@ -115,9 +124,9 @@ def ladders(
     count = max(sum(len(axis.positions) > 1 for axis in problem.axes), 1)
     found = []
     for axis in problem.axes:
-        cell = setup.spacing(axis)
+        cell = spacing(axis)
         high = highs.get(axis.dim) or max(
-            _WIDEST[count][not setup.is_time(axis)] * cell, lows.get(axis.dim, 0)
+            _WIDEST[count][not is_time(axis)] * cell, lows.get(axis.dim, 0)
         )
         low = lows.get(axis.dim, min(_NARROWEST * cell, high))
         if not 1 <= high / low <= 2 ** (_MAX_RUNGS - 1):
@@ -126,5 +135,5 @@ def ladders(
                 f"{2 ** (_MAX_RUNGS - 1)} times min_bandwidth ({low:g})"
             )
         rungs = math.ceil(math.log2(high / low) - 1e-3) + 1
-        found.append(setup.ladder(axis, np.geomspace(high, low, rungs).tolist(), PRECISIONS[rule]))
+        found.append(ladder(axis, np.geomspace(high, low, rungs).tolist(), PRECISIONS[rule]))
     return found

@@ -8,32 +8,36 @@ import xarray as xr
 
 from .._labels.axes import Dims, Widths, listed, widths_along
 from .._numerics.regression.ladder import FINE, Ladder
-from . import regression_setup as setup
 from .adaptive import PRECISIONS
-from .regression_job import Regression
+from .regression.noise import Correlations, Noise
+from .regression.problem import Problem, ladder
+from .regression.request import Data, Fitter, Request
+from .regression.scattered import Grid
 
 _MAP = "bandwidth_"
 
 
 def local_polynomial(
-    data: xr.DataArray | xr.Dataset,
+    data: Data,
     bandwidth: Widths | xr.Dataset,
     dim: Dims = None,
     *,
     degree: int = 1,
     slope: Dims = None,
-    noise: setup.Noise = None,
+    noise: Noise = None,
     level: float = 0.95,
     fill_gaps: bool = False,
     noise_dim: Hashable | None = None,
-    correlation: setup.Correlations = None,
+    correlation: Correlations = None,
+    resolution: bool = False,
+    grid: Grid = None,
 ) -> xr.Dataset:
     """Fit a polynomial at each cell, by least squares under a Gaussian kernel.
 
     Parameters
     ----------
     data
-        Values on a grid, in memory or lazy.
+        Values on a grid, in memory or lazy, or scattered, as in `rodeo`.
     bandwidth
         The Gaussian's standard deviation in coordinate units: one for all dimensions, or a
         mapping by dimension. Or an earlier fit on the same grid, whose bandwidth maps are reused
@@ -42,7 +46,7 @@ def local_polynomial(
         One to three dimensions to smooth along. Default: those that `bandwidth` names, or all.
     degree
         The polynomial's total degree: 0, 1 or 2. Slopes need at least 1.
-    slope, noise, fill_gaps, noise_dim, correlation
+    slope, noise, fill_gaps, noise_dim, correlation, resolution, grid
         As in `rodeo`.
     level
         The coverage of the pointwise intervals. They hold the truth *as smoothed by the kernel*.
@@ -65,48 +69,39 @@ def local_polynomial(
     if degree == 0 and listed(slope):
         raise ValueError(f"slope={slope!r} needs degree=1 or 2, not 0")
 
-    def fit(array: xr.DataArray) -> xr.Dataset:
-        widths = _maps(bandwidth, array.name) if isinstance(bandwidth, xr.Dataset) else bandwidth
-        named = list(widths) if isinstance(widths, Mapping) else None
-        problem = setup.Problem.of(array, named if dim is None else dim, slope)
-        model, extra = problem.noise(setup.for_variable(noise, array), noise_dim, correlation)
-        if isinstance(bandwidth, xr.Dataset):
-            ladders, maps = _reused(problem, widths, bandwidth.attrs.get("rule"))
-        else:
-            ladders, maps = fixed_ladders(problem, [widths]), []
-        outputs = problem.outputs()
-        job = Regression(
-            ladders,
-            model,
-            "maps" if maps else "rungs",
-            list(outputs.values()),
-            degree=int(degree),
-            level=setup.check_level(level),
-            fill_gaps=fill_gaps,
+    earlier = bandwidth if isinstance(bandwidth, xr.Dataset) else None
+
+    def fit(fitter: Fitter) -> xr.Dataset:
+        settings: dict[str, Any] = {"method": "local_polynomial", "degree": degree}
+        if earlier is None:
+            variables = fitter.fit(
+                fixed_ladders(fitter.problem, [bandwidth]), "rungs", degree=degree
+            )
+            return fitter.dataset(variables, **settings)
+        rule = earlier.attrs.get("rule", "fixed")
+        ladders, maps = _reused(fitter.problem, _maps(earlier, fitter.variable), rule)
+        return fitter.dataset(
+            fitter.fit(ladders, "maps", maps, degree=degree), rule=rule, **settings
         )
-        attrs = setup.settings("local_polynomial", problem, job, degree=degree)
-        if maps and "rule" in bandwidth.attrs:  # type: ignore[union-attr]
-            attrs["rule"] = bandwidth.attrs["rule"]  # type: ignore[union-attr]
-        return problem.dataset(list(outputs), job, [*extra, *maps], attrs)
 
-    if isinstance(data, xr.Dataset):
-        named = _named_dims(bandwidth) if dim is None else listed(dim)
-        return setup.over_variables(data, named + listed(slope), fit)
-    return fit(data)
+    options = (slope, noise, noise_dim, correlation, level, fill_gaps, resolution, grid)
+    named = _named_dims(bandwidth) if dim is None else dim
+    return Request(named, *options, bandwidth if earlier is None else None).apply(data, fit)
 
 
-def fixed_ladders(problem: setup.Problem, family: list[Any]) -> list[Ladder]:
+def fixed_ladders(problem: Problem, family: list[Any]) -> list[Ladder]:
     """Along each axis, the width of each member of a family of bandwidths."""
     members = [widths_along(problem.data, problem.axes, widths, "bandwidth") for widths in family]
     for member in members:
         _require_all(problem, member)
-    return [setup.ladder(a, [member[a.dim] for member in members], FINE) for a in problem.axes]
+    return [ladder(a, [member[a.dim] for member in members], FINE) for a in problem.axes]
 
 
-def _named_dims(bandwidth: Any) -> list[Hashable]:
+def _named_dims(bandwidth: Any) -> list[Hashable] | None:
     if isinstance(bandwidth, xr.Dataset):
-        return list(bandwidth.attrs.get("dims", "").split())
-    return list(bandwidth) if isinstance(bandwidth, Mapping) else []
+        maps = (str(name) for name, array in bandwidth.items() if "widths" in array.attrs)
+        return list(dict.fromkeys(name.rpartition(_MAP)[2] for name in maps)) or None
+    return list(bandwidth) if isinstance(bandwidth, Mapping) else None
 
 
 def _maps(fit: xr.Dataset, variable: Hashable) -> Any:
@@ -121,17 +116,17 @@ def _maps(fit: xr.Dataset, variable: Hashable) -> Any:
     )
 
 
-def _reused(problem: setup.Problem, maps: Any, rule: Any) -> tuple[list[Ladder], list[Any]]:
+def _reused(problem: Problem, maps: Any, rule: Any) -> tuple[list[Ladder], list[Any]]:
     by_dim = {problem.axes[problem.index(name, "bandwidth")].dim: m for name, m in maps.items()}
     _require_all(problem, by_dim)
     ladders = [
-        setup.ladder(axis, np.ravel(by_dim[axis.dim].widths).tolist(), PRECISIONS.get(rule, FINE))
+        ladder(axis, np.ravel(by_dim[axis.dim].widths).tolist(), PRECISIONS.get(rule, FINE))
         for axis in problem.axes
     ]
-    return ladders, [problem.values(by_dim[axis.dim], "bandwidth") for axis in problem.axes]
+    return ladders, [problem.beside(by_dim[axis.dim], "bandwidth") for axis in problem.axes]
 
 
-def _require_all(problem: setup.Problem, by_dim: Mapping[Hashable, Any]) -> None:
+def _require_all(problem: Problem, by_dim: Mapping[Hashable, Any]) -> None:
     lacking = [axis.dim for axis in problem.axes if axis.dim not in by_dim]
     if lacking:
         raise ValueError(f"bandwidth has no width for {lacking}; give one, or leave it out of dim")

@@ -31,7 +31,22 @@ def test_gives_the_functions_result(scene, source, out):
 
 def test_one_profile_is_drawn_as_lines(scene, tmp_path):
     scene.isel(time=0).to_netcdf("one.nc")
-    assert main("rodeo one.nc out.nc --variable signal --noise 1e-7 --plot out.png".split()) == 0
+    assert (
+        main(
+            [
+                "rodeo",
+                "one.nc",
+                "out.nc",
+                "--variable",
+                "signal",
+                "--noise",
+                "1e-7",
+                "--plot",
+                "out.png",
+            ]
+        )
+        == 0
+    )
     np.testing.assert_allclose(xr.load_dataset("out.nc").noise, 1e-7)
     assert (tmp_path / "out.png").exists()
 

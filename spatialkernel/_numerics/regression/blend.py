@@ -45,18 +45,26 @@ class _Map:
 
 def blend_reach(ladder: Ladder) -> float:
     """How far from a cell data can affect its fit."""
-    return ladder.reach(ladder.widths[0]) + _VALUE_TAPS * 1.3 * ladder.step(ladder.widths[0])
+    widest = max(ladder.widths)
+    return ladder.reach(widest) + _VALUE_TAPS * 1.3 * ladder.step(widest)
 
 
 def blended_fits(
-    sample: Sample, maps: Sequence[Array], degree: int, derivatives: Sequence[Powers]
+    sample: Sample,
+    maps: Sequence[Array],
+    degree: int,
+    derivatives: Sequence[Powers],
+    errors: bool = True,
 ) -> list[Array]:
-    """For each map of levels (axis, *core), the derivatives stacked above their errors."""
+    """For each map of levels (axis, *core), the derivatives stacked above any errors."""
     sizes = [len(rungs) for rungs in sample.rungs]
-    targets = [_Map(levels, sizes, 2 * len(derivatives)) for levels in maps]
+    targets = [_Map(levels, sizes, (1 + errors) * len(derivatives)) for levels in maps]
     bands = [
         [
-            [rung.to_cells(np.arange(core.start, core.stop), n) for n in (_VALUE_TAPS, _ERROR_TAPS)]
+            [
+                rung.to_cells(np.arange(core.start, core.stop), n)
+                for n in (_VALUE_TAPS, _ERROR_TAPS)[: 1 + errors]
+            ]
             for rung in rungs
         ]
         for rungs, core in zip(sample.rungs, sample.core, strict=True)
@@ -77,7 +85,7 @@ def blended_fits(
         for others, runs in work.items():
             across = [bands[axis][level] for axis, level in enumerate(others)]
             index = _indices(runs, targets[0].shape[:-1])
-            fits = _fit_rows(lead, others, across, index, degree, derivatives)
+            fits = _fit_rows(lead, others, across, index, degree, derivatives, errors)
             rows = flat_rows(index, targets[0].shape)
             for target, some in zip(targets, runs, strict=True):
                 _add(target, some, (*others, lead_level), rows, fits, along)
@@ -97,11 +105,12 @@ def _fit_rows(
     index: Sequence[Array],
     degree: int,
     derivatives: Sequence[Powers],
+    errors: bool,
 ) -> list[Array]:
     """Values and errors at the lead's nodes, and at the cells `index` of the other axes."""
     nodes = [pair[0].rows(at).support() for pair, at in zip(bands, index, strict=True)]
     grid = NodeGrid(lead, levels, nodes)
-    halves = np.split(Design(grid, degree).fit(derivatives), 2)
+    halves = np.split(Design(grid, degree).fit(derivatives, errors), 1 + errors)
     for axis, pair in enumerate(bands):
         if grid.stencils[axis].rung.step:
             parts = [band.rows(index[axis]).within(nodes[axis]) for band in pair]
@@ -118,7 +127,7 @@ def _add(
     bands: Sequence[Band],
 ) -> None:
     places, rung = np.searchsorted(rows, runs[:, 0]), np.array(levels, target.out.dtype)
-    for out, fit, band in zip(np.split(target.out, 2), fits, bands, strict=True):
+    for out, fit, band in zip(np.split(target.out, len(fits)), fits, bands, strict=True):
         weights = band.weights.astype(out.dtype)
         _add_runs(runs, places, target.levels, rung, fit, band.starts, band.counts, weights, out)
 

@@ -23,7 +23,7 @@ class Correlation:
         self, rungs: Sequence[Rung], cells: Sequence[Array], degree: int, derivative: Sequence[int]
     ) -> Array:
         """kᵀRk / kᵀk at the cells, for the kernel k of a fit far from edges."""
-        factor = np.ones([len(centres) for centres in self.centres], rungs[0].dtype)
+        factor: Array = np.ones([len(centres) for centres in self.centres], rungs[0].dtype)
         for axis, rho in self.lags.items():
             width = rungs[axis].width / rungs[axis].ladder.spacing
             order = derivative[axis]
@@ -40,13 +40,16 @@ def spread(coarse: Array, centres: Sequence[Array], targets: Sequence[Array]) ->
     return coarse
 
 
+def equivalent_kernel(width: float, degree: int, derivative: int, half: int) -> Array:
+    """A fit's weights on `half` even cells to either side; the width counts cells."""
+    offsets = np.arange(-half, half + 1) / max(width, 0.25)
+    root = np.exp(-0.25 * offsets**2) + 1e-4 * (np.abs(np.arange(-half, half + 1)) <= 2)
+    design = np.vander(offsets, degree + 1, increasing=True) * root[:, None]
+    return np.linalg.pinv(design)[derivative] * root
+
+
 @lru_cache(maxsize=1024)
 def _overlaps(width: float, degree: int, derivative: int, lags: int) -> Array:
-    """The autocorrelation of the equivalent kernel on even cells."""
-    width = min(max(width, 0.25), 200)
-    half = int(4 * width) + lags
-    offsets = np.arange(-half, half + 1) / width
-    root = np.exp(-0.25 * offsets**2)
-    design = np.vander(offsets, degree + 1, increasing=True) * root[:, None]
-    kernel = np.linalg.pinv(design)[derivative] * root
+    width = min(width, 200)
+    kernel = equivalent_kernel(width, degree, derivative, int(4 * width) + lags)
     return np.array([kernel[k:] @ kernel[:-k] for k in range(1, lags + 1)]) / (kernel @ kernel)

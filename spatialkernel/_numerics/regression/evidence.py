@@ -41,13 +41,14 @@ def exact_evidence(grid: NodeGrid, axes: Sequence[int]) -> Array:
 
 
 def curvature_evidence(grid: NodeGrid, axes: Sequence[int]) -> tuple[Array, Array | None]:
-    """The score for curvature, which is Z away from edges at a fraction of its cost.
+    """The score for curvature (of the slope, if that is the aim), which is Z away from edges at a fraction of its cost.
 
     Where cells are missing, also how far each node lies outside its data (see `_leverage`).
     """
 
     def kernels(axis: int, power: Sequence[int], times: int = 1) -> list[Kernel]:
-        return [Kernel(p, times, times * (a == axis)) for a, p in enumerate(power)]
+        orders = grid.sample.power(axis, axis, grid.sample.aim)
+        return [Kernel(p, times, order) for p, order in zip(power, orders, strict=True)]
 
     constant = grid.sample.power()
     scores = grid.sums("values", [kernels(axis, constant) for axis in axes])
@@ -64,7 +65,7 @@ def curvature_evidence(grid: NodeGrid, axes: Sequence[int]) -> tuple[Array, Arra
 
 def _standardise(grid: NodeGrid, axes: Sequence[int], scores: Array, variances: Array) -> Array:
     for axis, variance in zip(axes, variances, strict=True):
-        grid.correlate(variance, 1, grid.sample.power(axis, axis))
+        grid.correlate(variance, 1, grid.sample.power(axis, axis, grid.sample.aim))
     scores *= scores
     variances += np.finfo(scores.dtype).tiny
     with np.errstate(over="ignore"):

@@ -68,14 +68,14 @@ BATCH = Ladder((1.0,), 1.0, smoothed=False)
 
 
 class Kernel(NamedTuple):
-    """Weights w**gaussian · q**curvature · u**power at offset u, for a Gaussian w.
+    """Weights (w · q)**gaussian · u**power at offset u, for a Gaussian w.
 
-    q is u² less its weighted straight-line fit.
+    q is the polynomial of the given `order` that is orthogonal, under w, to all of lower order.
     """
 
     power: int = 0
     gaussian: int = 1
-    curvature: int = 0
+    order: int = 0
 
 
 class Stencil:
@@ -99,27 +99,40 @@ class Stencil:
             if kernel.power:
                 weights = self.band(kernel._replace(power=kernel.power - 1)).weights * self._offsets
             elif kernel.gaussian == 2:
-                weights = self.band(Kernel(0, 1, kernel.curvature // 2)).weights ** 2
+                weights = self.band(Kernel(order=kernel.order)).weights ** 2
             else:
-                weights = self._weights * self._curvature() if kernel.curvature else self._weights
+                weights = (
+                    self._weights * self._polynomial(kernel.order)
+                    if kernel.order
+                    else self._weights
+                )
             self._bands[kernel] = self._band.reweighted(weights)
         return self._bands[kernel]
 
     def total(self, kernel: Kernel) -> Array:
         return np.einsum("ij->i", self.band(kernel).weights)
 
-    def _curvature(self) -> Array:
-        """Zero where fewer than three distinct positions leave nothing to test."""
-        total = self.total(Kernel())[:, None]
+    def _polynomial(self, order: int) -> Array:
+        """By the three-term recurrence. Zero where there are too few distinct positions."""
 
-        def mean(values: Array) -> Array:
-            return np.einsum("ij,ij->i", self._weights, values)[:, None] / total
+        def dot(first: Array, second: Array) -> Array:
+            return np.einsum("ij,ij->i", first, second)[:, None]
 
-        centred = self._offsets - mean(self._offsets)
-        squares = centred**2
-        spread = mean(squares)
-        curve = squares - spread - centred * (mean(squares * centred) / spread.clip(1e-30))
-        return curve * (mean(curve**2) > 1e-9 * mean(squares**2))
+        previous, current, previous_norm = (
+            np.zeros(1, self._weights.dtype),
+            np.ones_like(self._weights),
+            np.ones(1, self._weights.dtype),
+        )
+        for _ in range(order):
+            weighted, raised = self._weights * current, self._offsets * current
+            norm = dot(weighted, current).clip(1e-30)
+            following = (
+                raised - dot(weighted, raised) / norm * current - norm / previous_norm * previous
+            )
+            previous, current, previous_norm = current, following, norm
+        return current * (
+            dot(self._weights * current, current) > 1e-9 * dot(self._weights * raised, raised)
+        )
 
 
 class Rung:

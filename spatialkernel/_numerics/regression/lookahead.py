@@ -31,9 +31,10 @@ class Lookahead:
         lead = cache(lambda level: LeadSums(sample, level, slice(None)))
         for axis in sample.axes:
             levels = [min(_ACROSS_LEVEL, level) for level in finest]
-            for levels[axis] in range(finest[axis], 0, -2):
+            for level in range(finest[axis], 0, -2):
+                levels[axis] = level
                 grid = NodeGrid(lead(levels[-1]), levels[:-1], [slice(None)] * (len(levels) - 1))
-                floor = self._clearness(grid, axis) * (levels[axis] + _BEYOND)
+                floor = self._clearness(grid, axis) * (level + _BEYOND)
                 self.floors[axis] = np.maximum(floor, self.floors.get(axis, 0), out=floor)
         self._deepest = {axis: floor.max() for axis, floor in self.floors.items()}
 

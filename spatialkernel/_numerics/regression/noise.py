@@ -7,6 +7,7 @@ clouds are left out, as by a median, yet sparse counts keep their true variance.
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -14,19 +15,21 @@ from ..jit import jit
 from ..separable import Array, Band, apply_band, apply_bands, gaussian_average, interpolation
 from .correlation import Correlation, spread
 from .ladder import Ladder
+from .variogram import RISE_LAGS, fit_rises
 
 LAGS = 12
 _SEARCH = 8  # cells to look past missing neighbours
 _TRIM = 3.5  # standard deviations
 _KEPT_VARIANCE = 0.99389  # of a normal variable, after that trimming
 _TRIMMINGS = 3
-_LONG_LAGS = (5, 7, 9, 12)  # a wave's variogram is not level over these
-HALO_CELLS = max(_LONG_LAGS) + _SEARCH
+_RISE_BLOCKS = 12.5  # over which the rises of a lone axis are averaged, to either side
+HALO_CELLS = max(RISE_LAGS) + _SEARCH
 
 
-def noise_reach(ladders: Sequence[Ladder], axis: int) -> float:
+def noise_reach(ladders: Sequence[Ladder], sizes: Sequence[int], axis: int) -> float:
     """How far along `axis` data can affect the estimate at a cell."""
-    return 10 * _block_cells(ladders) * ladders[axis].spacing
+    blocks = 10 + _RISE_BLOCKS * (sum(size > 2 for size in sizes) == 1)
+    return blocks * _block_cells(ladders) * ladders[axis].spacing
 
 
 def estimate_noise(
@@ -55,7 +58,7 @@ def estimate_noise(
     if len(along) == 1:
         return residuals[along[0]].variance, _if_any(blocks, lags)
     least = np.min([lags[axis][0] for axis in along], axis=0)
-    total, weight = 0.0, 0.0
+    total, weight = np.zeros((2, *values.shape), values.dtype)
     for axis, own in residuals.items():
         correlated = _ramp(lags[axis][0] - least, 0.1, 0.25)
         lags[axis] *= correlated
@@ -103,9 +106,13 @@ class _Residuals:
         self.residuals = np.empty((len(source), source[0].size), values.dtype)
         _residuals(source.reshape(len(source), -1), blocks.positions[axis], lag, self.residuals)
         self.scale, variance = self._trim()
-        band = interpolation(blocks.centres[axis], blocks.positions[axis], 2)
         self.coarse = np.moveaxis(variance, 0, axis)
-        self.variance = np.moveaxis(apply_band(band, variance), 0, axis)
+
+    @cached_property
+    def variance(self) -> Array:
+        blocks, axis = self.blocks, self.axis
+        band = interpolation(blocks.centres[axis], blocks.positions[axis], 2)
+        return np.moveaxis(apply_band(band, np.moveaxis(self.coarse, axis, 0)), 0, axis)
 
     def _trim(self) -> tuple[Array, Array]:
         """The scale of the residuals that are not zero, and the variance of all, by block."""
@@ -177,19 +184,22 @@ def _correlation(sums: Sequence[Array]) -> Array:
 
 
 def _lone_axis(values: Array, blocks: _Blocks, axis: int) -> tuple[Array, Correlation | None]:
-    """With one axis, correlated noise shows as a variogram that rises and then stays level."""
-    near, *others = (_Residuals(values, blocks, axis, lag) for lag in (1, *_LONG_LAGS))
-    rises = _ratio(np.array([other.coarse for other in others]), near.coarse)
-    level = 1 - _ramp(_ratio(rises.max(axis=0), rises.min(axis=0)), 1.7, 2.3)
-    rise = 1 + (rises.mean(axis=0) - 1) * _ramp(rises.min(axis=0), 1.8, 3) * level
-    rise = np.nan_to_num(rise, nan=1, posinf=1)
-    first = np.linspace(0.95, 0, 96)  # lag-1 correlations of Gaussian-filtered noise
-    rho = np.interp(1 / rise, 1 - 4 / 3 * first + first**4 / 3, first)
-    lags = np.stack([rho ** (lag**2) for lag in range(1, LAGS + 1)])
+    near = _Residuals(values, blocks, axis)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rises = np.log(
+            [_Residuals(values, blocks, axis, k).coarse / near.coarse for k in RISE_LAGS]
+        )
+    known = np.isfinite(rises)
+    pool = blocks.average(axis, blocks.centres[axis], _RISE_BLOCKS / 2, _RISE_BLOCKS)
+    sums = (
+        apply_band(pool, part, axis + 1)
+        for part in (np.where(known, rises, 0), known.astype(rises.dtype))
+    )
+    rise, lags = fit_rises(_ratio(*sums), LAGS)
     centres = [blocks.centres[a] if a == axis else x for a, x in enumerate(blocks.positions)]
     band = interpolation(blocks.centres[axis], blocks.positions[axis], 2)
     variance = apply_band(band, near.coarse * rise, axis)
-    if not rho.any():
+    if not lags.any():
         return variance, None
     for other in near.others:  # an axis of two cells may hold one position twice
         centres[other], first_at = np.unique(centres[other], return_index=True)

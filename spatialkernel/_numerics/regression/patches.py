@@ -1,8 +1,8 @@
 """Arrays that are zero outside the product of a few indices along each axis."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,11 +10,11 @@ from numpy.typing import DTypeLike
 from ..jit import jit
 from ..separable import Array
 
-
 _MAX_NODES = 2**24  # along one axis of a window
 
 
-class Patch(NamedTuple):
+@dataclass(frozen=True)
+class Patch:
     """`values` at the sorted `index` of each trailing axis; the first axis is a stack."""
 
     index: Sequence[Array]

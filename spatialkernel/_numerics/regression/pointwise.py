@@ -36,7 +36,8 @@ def pointwise_levels(sample: Sample, factor: float) -> Array:
                 axes = np.flatnonzero(active[here].any(axis=0)).tolist()
                 evidence = exact_evidence(NodeGrid(lead, others, nodes), axes)
                 shrink = active[here]
-                shrink[:, axes] &= evidence[:, *map(np.searchsorted, index, here)].T > limit
+                at = tuple(map(np.searchsorted, index, here))
+                shrink[:, axes] &= np.moveaxis(evidence, 0, -1)[at] > limit
                 levels[here] += shrink
                 active[here] = shrink & (levels[here] < last)
     return np.moveaxis(levels, -1, 0).astype(sample.values.dtype)

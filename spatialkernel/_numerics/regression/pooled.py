@@ -195,7 +195,7 @@ class _Walk:
                 self.arrivals[below].append(_Arrival(patch, axis, step, reached))
 
     def _tally(self, levels: Levels) -> Array:
-        """Moves by axis, then the evidence left, on a grid that rungs as fine as the cells share."""
+        """Moves by axis, then the evidence left. Rungs as fine as the cells share one grid."""
         key = tuple(
             level if steps[level].rung.step else len(steps)
             for steps, level in zip(self.steps, levels, strict=True)

@@ -11,6 +11,7 @@ from .window import Prepared
 
 # Intervals widen by this share for each unit of evidence beyond what noise alone would leave.
 _BIAS_ALLOWANCE = 0.28
+_AIMED_SLOPE = 2  # the same evidence about a slope means this much more bias than about a value
 _SLOPE_REFERENCE_LEVEL = 3  # a slope's allowance grows as the root of the width, from this level
 
 
@@ -27,7 +28,9 @@ class Results:
         fill_gaps: bool,
     ) -> None:
         self.data, self.levels, self.evidence = data, levels, evidence
-        self.values, self.errors = (dict(zip(axes, half, strict=True)) for half in np.split(fit, 2))
+        self.values, self.errors = (
+            dict(zip(axes, part, strict=False)) for part in np.split(fit, [len(axes)])
+        )
         self.noise = np.moveaxis(data.noise, -1, 0)
         self.blank: Any = 1  # NaN at cells that stay missing
         if data.missing is not None and not fill_gaps:
@@ -75,7 +78,9 @@ class Results:
             return z
         excess = self.evidence - (len(self.data.sample.axes) + 1)
         np.maximum(excess, 0, out=excess)
-        if axis is not None:
+        if axis is not None and axis == self.data.sample.aim:
+            excess *= _AIMED_SLOPE
+        elif axis is not None:
             ladder = self.data.sample.ladders[axis]
             excess *= ladder.width_at(0.5 * (self.levels[axis] - _SLOPE_REFERENCE_LEVEL))
             excess *= 1.1 / ladder.widths[0]

@@ -29,32 +29,35 @@ class Design:
     def solve(self, right: Array) -> Array:
         """The coefficients for a right-hand side; those that the data leave open are zero."""
         out = np.empty_like(right)
-        self._run(right, self.gram[:0], range(len(self.basis)), out)
+        self._run(right, self.gram[:0], range(len(self.basis)), 0.0, out)
         return out
 
-    def fit(self, derivatives: Sequence[Powers]) -> Array:
-        """The value or first derivatives, stacked above their standard errors; NaN if open."""
+    def fit(self, derivatives: Sequence[Powers], errors: bool = True) -> Array:
+        """The value or first derivatives, stacked above any standard errors; NaN if open."""
         grid, count = self.grid, len(derivatives)
-        out = np.empty((2 * count, *grid.shape), self.gram.dtype)
-        noise = grid.moments("variance", self.products, gaussian=2)
+        out = np.empty(((1 + errors) * count, *grid.shape), self.gram.dtype)
+        noise = grid.moments("variance", self.products if errors else [], gaussian=2)
         if grid.sample.counts:
-            noise[0] += 1  # a pseudo-count, as seeing no photons does not prove a rate of zero
+            noise[:1] += 1  # a pseudo-count, as seeing no photons does not prove a rate of zero
         wanted = [self.basis.index(power) for power in derivatives]
-        self._run(grid.moments("values", self.basis), noise, wanted, out)
+        self._run(grid.moments("values", self.basis), noise, wanted, np.nan, out)
         for k, power in enumerate(derivatives):
-            grid.correlate(out[count + k], self.degree, power)
-            np.sqrt(out[count + k], out=out[count + k])
+            if errors:
+                grid.correlate(out[count + k], self.degree, power)
+                np.sqrt(out[count + k], out=out[count + k])
             if any(power):
                 out[k::count] *= 1 / grid.stencils[power.index(1)].rung.unit
         return out
 
-    def _run(self, right: Array, noise: Array, wanted: Sequence[int], out: Array) -> None:
+    def _run(
+        self, right: Array, noise: Array, wanted: Sequence[int], if_open: float, out: Array
+    ) -> None:
         size = self.gram[0].size
         pivot = self.gram.dtype.type(
             self.grid.sample.ladders[self.grid.sample.axes[0]].precision.pivot
         )
         gram, right, noise, out = (a.reshape(len(a), size) for a in (self.gram, right, noise, out))
-        _least_squares(gram, self.table, right, noise, np.array(wanted), pivot, out)
+        _least_squares(gram, self.table, right, noise, np.array(wanted), pivot, if_open, out)
 
 
 def product_table(basis: Sequence[Powers]) -> tuple[list[Powers], Array]:
@@ -66,7 +69,14 @@ def product_table(basis: Sequence[Powers]) -> tuple[list[Powers], Array]:
 
 @jit
 def _least_squares(
-    gram: Array, table: Array, right: Array, noise: Array, wanted: Array, pivot: float, out: Array
+    gram: Array,
+    table: Array,
+    right: Array,
+    noise: Array,
+    wanted: Array,
+    pivot: float,
+    if_open: float,
+    out: Array,
 ) -> None:
     terms, count = len(table), len(wanted)
     inverse = np.empty((terms, terms, _LANES), gram.dtype)
@@ -81,7 +91,8 @@ def _least_squares(
                 _add_product(value, row[p], right[p, lanes])
             if len(noise):
                 _variance(row, noise, table, lanes, out[count + k, lanes], scratch[0])
-                _mark_open(row[wanted[k]], value, out[count + k, lanes])
+            for field in range(k, len(out), count):
+                _mark_open(row[wanted[k]], if_open, out[field, lanes])
 
 
 @jit
@@ -128,14 +139,14 @@ def _variance(
         for q in range(len(table)):
             _add_product(inner, row[q], noise[table[p, q], lanes])
         _add_product(out, inner, row[p])
+    for i in range(out.size):
+        out[i] = abs(out[i])
 
 
 @jit
-def _mark_open(diagonal: Array, value: Array, variance: Array) -> None:
-    for i in range(value.size):
-        flag = value.dtype.type(0 if diagonal[i] > 0 else np.nan)
-        value[i] += flag
-        variance[i] = abs(variance[i]) + flag
+def _mark_open(diagonal: Array, mark: float, out: Array) -> None:
+    for i in range(out.size):
+        out[i] = out[i] if diagonal[i] > 0 else out.dtype.type(mark)
 
 
 @jit

@@ -25,6 +25,7 @@ class Sample:
     variance: Array  # of the values
     correlation: Correlation | None = None
     counts: bool = False  # the variance is Poisson's
+    aim: int | None = None  # choose widths for the slope along this axis, not for the value
 
     def __post_init__(self) -> None:
         self.axes = [axis for axis, ladder in enumerate(self.ladders) if ladder.smoothed]
@@ -33,7 +34,7 @@ class Sample:
             for ladder, x in zip(self.ladders, self.positions, strict=True)
         ]
 
-    def power(self, *axes: int) -> Powers:
+    def power(self, *axes: int | None) -> Powers:
         """The exponents of the monomial with one factor for each of `axes`."""
         return tuple(axes.count(axis) for axis in range(len(self.ladders)))
 
@@ -41,7 +42,7 @@ class Sample:
 class LeadSums:
     """Sums along the lead axis at one width, which all widths of the other axes share."""
 
-    def __init__(self, sample: Sample, level: int, nodes: Array) -> None:
+    def __init__(self, sample: Sample, level: int, nodes: Array | slice) -> None:
         self.sample, self.stencil = sample, Stencil(sample.rungs[-1][level], nodes)
         self._sums: dict[tuple[str, Kernel], Array] = {}
 
@@ -55,8 +56,11 @@ class LeadSums:
 class NodeGrid:
     """Sums at the lead's nodes, crossed with chosen `nodes` of the other axes at `levels`."""
 
-    def __init__(self, lead: LeadSums, levels: Sequence[int], nodes: Sequence[Array]) -> None:
-        self.lead, self.sample, self.nodes = lead, lead.sample, [*nodes, slice(None)]
+    def __init__(
+        self, lead: LeadSums, levels: Sequence[int], nodes: Sequence[Array | slice]
+    ) -> None:
+        self.lead, self.sample = lead, lead.sample
+        self.nodes: list[Array | slice] = [*nodes, slice(None)]
         others = zip(self.sample.rungs, levels, strict=False)
         self.stencils = [rungs[level].stencil for rungs, level in others] + [lead.stencil]
         self.cells = [s.cells[n] for s, n in zip(self.stencils, self.nodes, strict=True)]

@@ -42,12 +42,16 @@ class Prepared(NamedTuple):
 def prepare(
     raw: Array,
     given: Array | None,
+    counts: Array | None,
     model: NoiseModel,
     ladders: Sequence[Ladder],
     positions: Sequence[Array],
     core: tuple[slice, ...],
 ) -> Prepared:
-    """`raw` is left untouched. A cell whose given noise is not finite counts as missing."""
+    """`raw` is left untouched. A cell whose given noise is not finite is missing.
+
+    With `counts`, each cell is the mean of so many values, and the noise is that of one.
+    """
     fast = all(ladder.precision == FAST for ladder in ladders if ladder.smoothed)
     for dtype in ["float32"] * (fast and np.can_cast(raw.dtype, "float32")) + ["float64"]:
         values, present, scale = _normalised(raw, given, dtype, model.kind == "poisson")
@@ -64,6 +68,9 @@ def prepare(
     if present is not None:
         weights = present.astype(dtype)
         values, variance = np.where(present, values, 0), np.where(present, variance, 0)
+    if counts is not None:
+        weights = counts.astype(dtype)
+        values, variance = values * weights, variance * weights
     sample = Sample(
         ladders, positions, core, values, weights, variance, correlation, model.kind == "poisson"
     )
@@ -71,7 +78,7 @@ def prepare(
 
 
 def _normalised(
-    raw: Array, given: Array | None, dtype: str, counts: bool
+    raw: Array, given: Array | None, dtype: str, poisson: bool
 ) -> tuple[Array, Array | None, float]:
     """Values of at most 1 in size, NaN where missing. A power of two scales without rounding."""
     values = np.moveaxis(np.array(np.moveaxis(raw, -1, 0), dtype, order="C"), 0, -1)
@@ -83,7 +90,7 @@ def _normalised(
         np.copyto(values, np.nan, where=~present)
     peak = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
     limit = np.finfo(dtype).maxexp - 4
-    scale = 2.0 ** int(np.frexp(peak)[1].clip(-limit, limit)) if peak > 0 and not counts else 1.0
+    scale = 2.0 ** int(np.frexp(peak)[1].clip(-limit, limit)) if peak > 0 and not poisson else 1.0
     values *= 1 / scale
     return values, None if complete else present, scale
 

@@ -7,25 +7,26 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._chunks.windows import Array, Halo, Job, Window, map_windows
-from .._numerics.regression import noise
-from .._numerics.regression.blend import blend_reach, blended_fits
-from .._numerics.regression.ladder import BATCH, FAST, Ladder
-from .._numerics.regression.pointwise import pointwise_levels
-from .._numerics.regression.pooled import pooled_levels, pooled_reach, widen_in_gaps
-from .._numerics.regression.results import Results
-from .._numerics.regression.window import NoiseModel, Prepared, prepare
+from ..._chunks.windows import Array, Halo, Job, Window, map_windows
+from ..._numerics.regression import noise
+from ..._numerics.regression.blend import blend_reach, blended_fits
+from ..._numerics.regression.ladder import BATCH, FAST, Ladder
+from ..._numerics.regression.pointwise import pointwise_levels
+from ..._numerics.regression.pooled import pooled_levels, pooled_reach, widen_in_gaps
+from ..._numerics.regression.results import Results
+from ..._numerics.regression.window import NoiseModel, Prepared, prepare
 
 _TILE_CELLS = 2**21
 _SMALL_ITEM = 2**14  # batch items of fewer cells are fitted side by side
 
+Quantity = Literal["estimate", "stderr", "lower", "upper", "noise", "bandwidth"]
 Rule = Literal["pooled", "pointwise", "maps", "rungs"]
 
 
 class Output(NamedTuple):
     """One result: of the value (`axis` None) or the slope along an axis, or an axis's bandwidth."""
 
-    quantity: Literal["estimate", "stderr", "lower", "upper", "noise", "bandwidth"]
+    quantity: Quantity
     axis: int | None = None
     member: int = 0
 
@@ -35,7 +36,7 @@ class Regression:
     """A family of fits of one array, whose trailing axes have the `ladders`.
 
     The rule sets each member's widths: `pooled` and `pointwise` choose them with the noise scaled
-    by each of `factors`, `maps` reads them from the last inputs, and `rungs` takes each rung in turn.
+    by each of `factors`, `maps` reads them from the last inputs, and `rungs` takes each in turn.
     """
 
     ladders: Sequence[Ladder]
@@ -46,15 +47,18 @@ class Regression:
     factors: Sequence[float] = (1.0,)
     level: float = 0.95
     fill_gaps: bool = False
+    aim: int | None = None  # choose widths for the slope along this axis
+    weighted: bool = False
 
     def run(self, arrays: Sequence[Any], positions: Sequence[Array], dtype: Any) -> list[Any]:
-        """`arrays` are the values, then the noise's sd if it is given, then any maps."""
+        """`arrays` are the values, then any of the noise's sd, the weights and the maps."""
         shape = arrays[0].shape
         halos = [Halo()] * (len(shape) - len(positions))
         halos += [self._halo(axis, x) for axis, x in enumerate(positions)]
         # Kernels are stored for each cell of an axis, so tiles must not grow long and thin.
         longest = 2**16 if self.ladders[0].precision == FAST else 2**14
         cells = min(_TILE_CELLS, longest * math.prod(shape) // max(*shape, 1))
+        cells //= math.ceil(len(self.factors) / 4)
         return map_windows(Job(self, [dtype] * len(self.outputs), max(cells, 1)), arrays, halos)
 
     def _halo(self, axis: int, positions: Array) -> Halo:
@@ -62,7 +66,11 @@ class Regression:
         reach = max(blend_reach(ladder), pooled_reach(ladder) if self.rule == "pooled" else 0)
         if self.noise.kind != "estimated":
             return Halo(positions, reach, 1)
-        return Halo(positions, reach + noise.noise_reach(self.ladders, axis), noise.HALO_CELLS)
+        return Halo(
+            positions,
+            reach + noise.noise_reach(self.ladders, self.noise.sizes, axis),
+            noise.HALO_CELLS,
+        )
 
     def __call__(self, window: Window) -> None:
         batch = window.inputs[0].shape[: -len(self.ladders)]
@@ -98,12 +106,15 @@ class Regression:
             correlation={place[axis]: rho for axis, rho in self.noise.correlation.items()},
         )
         given = rest.pop(0) if model.kind == "given" else None
-        data = prepare(raw, given, model, _rolled(ladders), _rolled(positions), _rolled(core))
+        counts = rest.pop(0) if self.weighted else None
+        data = prepare(raw, given, counts, model, *map(_rolled, (ladders, positions, core)))
+        data.sample.aim = None if self.aim is None else place[self.aim]
         maps, evidence = self._levels(data, dict(zip(place, rest, strict=False)))
         slopes = {o.axis for o in self.outputs if o.axis is not None and o.quantity != "bandwidth"}
         axes = [None, *(place[axis] for axis in sorted(slopes))]
-        powers = [data.sample.power(*([] if axis is None else [axis])) for axis in axes]
-        for member, fit in enumerate(blended_fits(data.sample, maps, self.degree, powers)):
+        powers = [data.sample.power(axis) for axis in axes]
+        errors = any(output.quantity == "stderr" for output in self.outputs)
+        for member, fit in enumerate(blended_fits(data.sample, maps, self.degree, powers, errors)):
             results = Results(data, axes, fit, maps[member], evidence[member], self.fill_gaps)
             for (quantity, axis, owner), out in zip(self.outputs, outputs, strict=True):
                 if owner == member:
