@@ -7,7 +7,6 @@ features that the estimate smooths away. The constants were set by simulated cov
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from scipy.optimize import brentq
 from scipy.special import ndtr
@@ -33,6 +32,7 @@ class Curve:
     estimate: Floats
     centre: Floats
     covariance: Floats
+    skew: float = 0.0  # a ratio reaches this share further up than its linearisation says
 
     def stderr(self, weights: Floats) -> float:
         """The standard error of a weighted sum over the cells."""
@@ -44,18 +44,22 @@ class Curve:
         density = factor * self.estimate / total
         jacobian = (np.diag(factor) - np.outer(density, widths * factor)) / total
         covariance = jacobian @ self.covariance @ jacobian.T
-        return Curve(density, density + jacobian @ self.centre, covariance)
+        skew = min(self.stderr(widths * factor) / total, 1)
+        return Curve(density, density + jacobian @ self.centre, covariance, skew)
 
-    def band(self, inside: NDArray[np.bool_], level: float) -> tuple[Floats, Floats]:
-        """Limits that hold in all cells `inside` at once, widened to contain the estimate."""
+    def band(self, binned: Binned, level: float) -> tuple[Floats, Floats]:
+        """Limits that hold in all trusted cells at once, widened to contain the estimate."""
+        inside = (binned.radii >= binned.trusted[0]) & (binned.radii <= binned.trusted[1])
         stderr = np.sqrt(np.maximum(self.covariance.diagonal(), 1e-300))
         neighbours = self.covariance.diagonal(1) / stderr[1:] / stderr[:-1]
         path = np.arccos(neighbours.clip(-1, 1))[inside[1:]].sum()
         # A jump cannot be placed more finely than a few cells; on a smooth curve this is tiny.
         jumps = maximum_filter1d(np.abs(np.pad(np.diff(self.estimate, 3), (1, 2))), 5) / 2
         reach = _tube_quantile(path, level) * stderr + jumps
-        lower = np.clip(self.centre - reach, 0, self.estimate)
-        return lower, np.maximum(self.centre.clip(0) + reach, self.estimate)
+        # The cells end at the largest cut, so any larger spheres are heaped into the last ones.
+        unheaped = 1 - 0.6 * np.exp(-binned.cuts_above / 30)
+        lower = np.clip((self.centre - reach) * unheaped, 0, self.estimate)
+        return lower, np.maximum(self.centre.clip(0) + reach * (1 + self.skew), self.estimate)
 
 
 def _tube_quantile(path: float, level: float) -> float:

@@ -43,6 +43,11 @@ class Binned:
         return self.response.sum(axis=0) + 1e-9
 
     @property
+    def cuts_above(self) -> Floats:
+        """For each cell, the cuts too large to come from its spheres."""
+        return self.counts @ (self.response == 0)
+
+    @property
     def first_seen(self) -> int:
         """The first cell with a few cuts below it."""
         return int(np.argmax(self.response[np.searchsorted(np.cumsum(self.counts), _FEW)] > 0))

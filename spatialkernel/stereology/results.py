@@ -64,7 +64,7 @@ def unfolded(
 def _on_grid(binned: Binned, curve: Curve, grid: Floats, level: float) -> Floats:
     """The estimate and its two limits, as rows."""
     radii, (low, high) = binned.radii, binned.trusted
-    band = curve.band((radii >= low) & (radii <= high), level)
+    band = curve.band(binned, level)
     at = grid / binned.length
     values = np.array([np.interp(at, radii, row) for row in (curve.estimate, *band)])
     values[0, at > binned.cells[-1] * (1 + 1e-12)] = 0

@@ -45,6 +45,12 @@ def test_bands_cover_on_shapes_unused_in_tuning(probe):
     assert np.all(np.mean(covered, axis=0) >= 0.93)
 
 
+def test_band_covers_where_the_density_falls_to_an_upper_limit():
+    shape, rng = study.TUNING["Beta(4,2)"], np.random.default_rng([50_000, 7])
+    fits = [study.unfold("line", *shape.observe("line", 50_000, rng)) for _ in range(40)]
+    assert sum(study.covers(fit, shape.pdf(fit.radius.values)) for fit in fits) >= 39
+
+
 @PROBES
 def test_band_without_an_extent_is_that_of_the_density(probe):
     x, extent = observe(probe)
