@@ -165,7 +165,7 @@ def _is_time(coordinate: xr.DataArray) -> bool:
 
 
 def as_positions(times: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
-    """Coordinate values as floats, and their origin. Dates count seconds from the first midnight."""
+    """Coordinates as floats, and their origin. Dates count seconds from the first midnight."""
     if times.dtype.kind in "biuf":
         return times.astype(float), 0.0
     if times.dtype.kind == "O":

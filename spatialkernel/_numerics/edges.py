@@ -19,9 +19,11 @@ def find_edges(
     steeper. Its interval holds the cells whose slope is within `z` errors of a difference from it.
     `change` is the step in the value, relative to the larger side.
     """
-    rows = [np.array(a, float).reshape(-1, len(x)) for a in (value, slope, error)]
-    out = np.full((len(rows[0]), len(FIELDS), most), np.nan)
-    _scan(*rows, np.array(x, float), limit, z, out)
+    values, slopes, errors = (
+        np.array(a, float, order="C").reshape(-1, len(x)) for a in (value, slope, error)
+    )
+    out = np.full((len(values), len(FIELDS), most), np.nan)
+    _scan(values, slopes, errors, np.array(x, float), limit, z, out)
     return out.reshape(*value.shape[:-1], len(FIELDS), most)
 
 

@@ -77,7 +77,7 @@ def scale_space(
         limits = slope_thresholds(
             ladders, [a.positions for a in problem.axes], axis, fitter.model, level
         )
-        family["sizer"] = _sizer(*(family[key] for key in names[1:]), limits)
+        family["sizer"] = _sizer(limits, *(family[key] for key in names[1:]))
         coords = {
             f"bandwidth_{label}": ("bandwidth", list(own.widths), {"units": along.units or "1"})
             for label, along, own in zip(problem.names, problem.axes, ladders, strict=True)
@@ -202,11 +202,11 @@ def _stacked(
 
 
 def _sizer(
+    limits: Any,
     stderr: xr.Variable,
     noise: xr.Variable,
     slope: xr.Variable,
     slope_stderr: xr.Variable,
-    limits: Any,
 ) -> xr.Variable:
     significant = abs(slope) > slope_stderr * xr.Variable("bandwidth", limits.astype(slope.dtype))
     codes = (significant & (slope > 0)).astype("int8") - (significant & (slope < 0)).astype("int8")

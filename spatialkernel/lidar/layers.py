@@ -84,7 +84,7 @@ def layer_edges(
         keep_attrs="drop_conflicts",
     ).astype(fit.estimate.dtype)
     height, lower, upper, slope, change = (found.variable.isel(field=k) for k in range(len(FIELDS)))
-    variables = _heights(height, lower, upper, "range of the layer edge", level)
+    variables = _heights([height, lower, upper], "range of the layer edge", level)
     units = per(str(signal.attrs.get("units", "")), "m")
     variables["slope"] = _described(slope / beam.metres, "slope of the signal at the edge", units)
     variables["relative_change"] = _described(
@@ -140,7 +140,7 @@ def boundary_layer_top(
         edges[f"height{end}"].where(first).sum("edge", min_count=1)
         for end in ("", "_lower", "_upper")
     )
-    variables = _heights(*(part.variable for part in parts), "boundary-layer top", level)  # type: ignore[call-arg]
+    variables = _heights([part.variable for part in parts], "boundary-layer top", level)
     settings = {"min_height": min_height, "max_height": max_height, "min_drop": min_drop}
     return xr.Dataset(
         variables, edges.coords, edges.attrs | settings | {"method": "boundary_layer_top"}
@@ -151,10 +151,8 @@ def _cell(axis: Axis) -> Width:
     return datetime.timedelta(seconds=axis.spacing) if axis.is_time else axis.spacing
 
 
-def _heights(
-    height: xr.Variable, lower: xr.Variable, upper: xr.Variable, what: str, level: float
-) -> dict[str, xr.Variable]:
-    parts = {"estimate": height, "lower": lower, "upper": upper}
+def _heights(heights: list[xr.Variable], what: str, level: float) -> dict[str, xr.Variable]:
+    parts = dict(zip(("estimate", "lower", "upper"), heights, strict=True))
     return {
         f"height_{part}".removesuffix("_estimate"): _described(
             values, long_name(part, what, level), "m"

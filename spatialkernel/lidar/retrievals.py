@@ -120,8 +120,8 @@ def raman_extinction(
     >>> air = sk.lidar.standard_atmosphere(r)
     >>> loss = 2e-4 + sum(sk.lidar.molecular_extinction(air, nm) for nm in (355, 387))
     >>> signal = air / r**2 * np.exp(-15 * loss.cumsum())
-    >>> aerosol = sk.lidar.raman_extinction(signal, wavelength=355, raman_wavelength=387, angstrom=0)
-    >>> f"{float(aerosol.extinction.median()):.2g}"
+    >>> found = sk.lidar.raman_extinction(signal, wavelength=355, raman_wavelength=387, angstrom=0)
+    >>> f"{float(found.extinction.median()):.2g}"
     '0.0001'
     """
     beam = find_beam(signal, dim, "signal")

@@ -16,7 +16,7 @@ from .panels import coordinates, draw_cells, label_axis, signal_scale, visible
 from .text import label, literal
 
 _MOST_MAPS = 4
-_SIZER_STYLE = {
+_SIZER_STYLE: dict[str, Any] = {
     "cmap": colors.ListedColormap(["#2166ac", "#f7f7f7", "#b2182b", "#999999"]),
     "norm": colors.Normalize(-1.5, 2.5),
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def equivalent_kernels(points, target, widths, degree=1):
-    """Rows that map values at `points` to the fit at `target`, then to its slope along each axis."""
+    """Rows that map values at `points` to the fit at `target`, then to each of its slopes."""
     offsets = (points - target) / widths
     count = points.shape[1]
     powers = [p for p in product(range(degree + 1), repeat=count) if sum(p) <= degree]
@@ -34,7 +34,7 @@ def local_polynomial(data, widths, degree, sd):
 
 
 def published_rodeo(data, ladders, sd, n):
-    """Estimates and widths of Lafferty and Wasserman's greedy rule, with Z by finite differences."""
+    """Estimates and widths of the published greedy rule, with Z by finite differences."""
     points, present = cells(data)
     values, results = data.values.ravel()[present], np.full((len(points), 1 + data.ndim), np.nan)
 

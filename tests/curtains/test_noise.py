@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from scipy.ndimage import gaussian_filter1d
 
 import spatialkernel as sk
@@ -67,3 +68,20 @@ def test_no_photons_is_no_proof_of_none():
 def test_negative_counts_are_refused():
     with pytest.raises(ValueError, match="needs counts"):
         grid((20, 20)).kernel.rodeo(noise="poisson")
+
+
+def test_a_broken_cloud_deck_is_not_noise():
+    data = grid((300, 200)).rename(a="time")
+    cloud = np.zeros(data.shape)
+    cloud[:, 80:86] = np.random.default_rng(1).exponential(3000, (300, 1))
+    assert np.abs((data + cloud).kernel.rodeo().estimate - cloud)[:, 80:86].mean() < 100
+
+
+def test_a_noisy_band_and_shot_noise_are_noise():
+    data = grid((300, 200)).rename(a="time")
+    band = abs(data.b - 200) < 20
+    assert (data * xr.where(band, 50, 1)).kernel.rodeo().noise[:, 100].mean() == pytest.approx(
+        50, rel=0.1
+    )
+    counts = data.copy(data=np.random.default_rng(0).poisson(xr.where(band, 1e4, 1), data.shape))
+    assert counts.kernel.rodeo().noise[:, 100].mean() == pytest.approx(100, rel=0.1)

@@ -36,7 +36,7 @@ def test_matches_least_squares_on_the_points(count, bins):
 
 @pytest.mark.parametrize("size", [300, 50_000])
 def test_rodeo_keeps_a_step_and_beats_fixed_widths(size):
-    data, points = scattered(size, 1)
+    data, _ = scattered(size, 1)
     data = data + 3 * (data.x > 0.5)
 
     def error(fit):

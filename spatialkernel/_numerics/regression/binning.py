@@ -21,8 +21,9 @@ def bin_points(
     grids: Sequence[Array],
     start: float,
 ) -> Array:
-    """By (sum, *bins): weights, then weighted values less `start`, then weighted `extra` or squared values.
+    """By (sum, *bins): weights, weighted values, and weighted `extra` or else squared values.
 
+    `start` is taken from each value first.
     Points with a missing coordinate or value, or outside the grids, are left out.
     """
     shape = np.array([len(grid) for grid in grids])

@@ -41,7 +41,7 @@ def exact_evidence(grid: NodeGrid, axes: Sequence[int]) -> Array:
 
 
 def curvature_evidence(grid: NodeGrid, axes: Sequence[int]) -> tuple[Array, Array | None]:
-    """The score for curvature (of the slope, if that is the aim), which is Z away from edges at a fraction of its cost.
+    """The score for the curvature of the aim: Z away from edges, at a fraction of its cost.
 
     Where cells are missing, also how far each node lies outside its data (see `_leverage`).
     """

@@ -13,11 +13,13 @@ import numpy as np
 
 from ..jit import jit
 from ..separable import Array, Band, apply_band, apply_bands, gaussian_average, interpolation
+from .clouds import without_clouds
 from .correlation import Correlation, spread
 from .ladder import Ladder
 from .variogram import RISE_LAGS, fit_rises
 
 LAGS = 12
+_BLOCK_CELLS, _CUBE_BLOCK_CELLS = 32, 8
 _SEARCH = 8  # cells to look past missing neighbours
 _TRIM = 3.5  # standard deviations
 _KEPT_VARIANCE = 0.99389  # of a normal variable, after that trimming
@@ -56,6 +58,7 @@ def estimate_noise(
         if list(along) != [axis]
     }
     if len(along) == 1:
+        residuals[along[0]].discount_clouds()
         return residuals[along[0]].variance, _if_any(blocks, lags)
     least = np.min([lags[axis][0] for axis in along], axis=0)
     total, weight = np.zeros((2, *values.shape), values.dtype)
@@ -68,7 +71,7 @@ def estimate_noise(
 
 
 def _block_cells(ladders: Sequence[Ladder]) -> int:
-    return 32 if sum(ladder.smoothed for ladder in ladders) < 3 else 8
+    return _BLOCK_CELLS if sum(ladder.smoothed for ladder in ladders) < 3 else _CUBE_BLOCK_CELLS
 
 
 class _Blocks:
@@ -101,7 +104,7 @@ class _Residuals:
     def __init__(self, values: Array, blocks: _Blocks, axis: int, lag: int = 1) -> None:
         self.blocks, self.axis = blocks, axis
         self.others = [a for a in range(values.ndim) if a != axis]
-        source = np.ascontiguousarray(np.moveaxis(values, axis, 0))
+        self.source = source = np.ascontiguousarray(np.moveaxis(values, axis, 0))
         self.shape = (len(blocks.centres[axis]), *source.shape[1:])
         self.residuals = np.empty((len(source), source[0].size), values.dtype)
         _residuals(source.reshape(len(source), -1), blocks.positions[axis], lag, self.residuals)
@@ -113,6 +116,16 @@ class _Residuals:
         blocks, axis = self.blocks, self.axis
         band = interpolation(blocks.centres[axis], blocks.positions[axis], 2)
         return np.moveaxis(apply_band(band, np.moveaxis(self.coarse, axis, 0)), 0, axis)
+
+    def discount_clouds(self) -> None:
+        across = [axis for axis in self.blocks.long_axes if axis != self.axis]
+        if _block_cells(self.blocks.ladders) == _BLOCK_CELLS:  # a cube's halo is too short
+            self.coarse = without_clouds(self.coarse, self._means, across[0])
+
+    def _means(self) -> Array:
+        sums = np.zeros((2, self.shape[0], self.residuals.shape[1]), self.residuals.dtype)
+        _sum_finite(self.source.reshape(self.residuals.shape), self.blocks.members[self.axis], sums)
+        return np.moveaxis(_ratio(*self._pooled(self._pools(final=True), sums)), 0, self.axis)
 
     def _trim(self) -> tuple[Array, Array]:
         """The scale of the residuals that are not zero, and the variance of all, by block."""

@@ -77,7 +77,9 @@ class NodeGrid:
             parts = list(zip(self.stencils, product, self.nodes, strict=True))
             if getattr(self.sample, field) is None:
                 *factors, last = (stencil.total(kernel)[nodes] for stencil, kernel, nodes in parts)
-                np.multiply.outer(reduce(np.multiply.outer, factors, 1), last, out=total)
+                np.multiply.outer(
+                    reduce(np.multiply.outer, factors, np.ones((), out.dtype)), last, out=total
+                )
             else:
                 bands = [stencil.band(kernel).rows(nodes) for stencil, kernel, nodes in parts[:-1]]
                 _apply(bands, self.lead.of(field, product[-1]), total)

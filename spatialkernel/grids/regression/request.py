@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -17,7 +17,7 @@ from .outputs import attributes, named_outputs
 from .problem import Problem, spacing
 from .resolution import resolution_of
 
-Data = xr.DataArray | xr.Dataset | pd.DataFrame
+Data: TypeAlias = xr.DataArray | xr.Dataset | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Fitter:
     def job(
         self, ladders: Sequence[Ladder], rule: Rule, outputs: Sequence[Output], **options: Any
     ) -> Regression:
-        shared = {"level": self.request.level, "fill_gaps": self.request.fill_gaps}
+        shared: dict[str, Any] = {"level": self.request.level, "fill_gaps": self.request.fill_gaps}
         return Regression(
             ladders, self.model, rule, outputs, weighted=self.weighted, **shared, **options
         )

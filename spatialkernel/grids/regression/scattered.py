@@ -63,8 +63,8 @@ def binned(
     names = list(names or data.dims)
     if data.ndim != 1 or len(names) > max(_BINS) or any(n not in data.coords for n in names):
         raise ValueError(
-            f"scattered data are one-dimensional, and dim={names} names one to three of their "
-            f"coordinates; these have the dimensions {data.dims} and coordinates {list(data.coords)}"
+            f"scattered data have one dimension, and dim={names} names one to three of their "
+            f"coordinates; these have dims {data.dims} and coordinates {list(data.coords)}"
         )
     places = [_Place(data[name]) for name in names]
     grids = _grids(places, grid, widths)
@@ -91,6 +91,7 @@ class _Place:
             raise TypeError(
                 f"coordinate {source.name!r} holds {source.dtype}; give numbers or dates"
             )
+        self.positions: Any
         self.positions, origin = as_positions(source.values) if is_time else (source.data, 0.0)
         self.axis = Axis(source.name, source.name, np.zeros(0), slice(None), "", is_time, origin)
 
@@ -124,12 +125,12 @@ class _Place:
 
 def _grids(places: Sequence[_Place], grid: Grid, widths: Any) -> list[Array]:
     names = [place.axis.name for place in places]
-    wanted = dict(grid) if isinstance(grid, Mapping) else dict.fromkeys(names, grid)
+    wanted: dict[Any, Any] = dict(grid) if isinstance(grid, Mapping) else dict.fromkeys(names, grid)
     if not set(wanted) <= set(names):
         raise ValueError(f"grid names {list(wanted)}; choose from {names}")
     specs: list[Any] = []
     for place, name in zip(places, names, strict=True):
-        if np.ndim(wanted.get(name)):
+        if np.ndim(wanted.get(name, 0)):
             nodes = place.nodes(wanted[name])
             specs.append((nodes[0], nodes[-1], len(nodes)))
             continue

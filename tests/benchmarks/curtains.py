@@ -1,0 +1,198 @@
+"""RODEO's accuracy, speed and memory."""
+
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from scipy.ndimage import gaussian_filter
+from skimage.restoration import denoise_tv_chambolle
+
+import spatialkernel as sk
+from spatialkernel._numerics.separable import apply_band, neighbours
+
+from .harness import best_time, report, report_speed, run_measured
+
+SEEDS = (101, 102, 103)  # not used in tuning
+
+
+def _line_filters(size, width):
+    """The value and the slope of a local linear fit along one axis."""
+    cells = np.arange(float(size))
+    band, u = neighbours(cells, cells, max(4 * width, 2))
+    w = band.weights * np.exp(-0.5 * (u / width) ** 2)
+    w /= w.sum(axis=1, keepdims=True)
+    mean = (w * u).sum(axis=1, keepdims=True)
+    slope = w * (u - mean) / (w * (u - mean) ** 2).sum(axis=1, keepdims=True)
+    return band.reweighted(w - mean * slope), band.reweighted(slope)
+
+
+def _fixed_fits(values, along_time, along_range):
+    """Values and slopes per gate, transposed, for every pair of widths in cells."""
+    filters = [_line_filters(values.shape[1], width) for width in along_range]
+    for width in along_time:
+        smooth = apply_band(_line_filters(len(values), width)[0], values).T.copy()
+        for pair in filters:
+            yield [apply_band(band, smooth) for band in pair]
+
+
+def _score(scene):
+    """The best fixed pair's mean squared error over ours, coverage, and half-width over RMS error."""
+    truths = [scene.truth.astype(float), scene.truth.astype(float).differentiate("range")]
+    widths = 2 ** np.arange(-0.5, 5.1, 0.5), 2 ** np.arange(-1.5, 3.1, 0.5)
+    step, flat = float(scene.range[1] - scene.range[0]), [truth.values.T.copy() for truth in truths]
+    fixed = [
+        (np.mean((value - flat[0]) ** 2), np.mean((slope / step - flat[1]) ** 2))
+        for value, slope in _fixed_fits(scene.signal.values.astype(float), *widths)
+    ]
+    fit, rows = scene.signal.kernel.rodeo(slope="range"), []
+    for stem, truth, best in zip(("", "slope_range_"), truths, np.min(fixed, axis=0), strict=True):
+        error = float(((fit[stem[:-1] or "estimate"] - truth) ** 2).mean())
+        lower, upper = fit[f"{stem}lower"], fit[f"{stem}upper"]
+        covered = ((lower < truth) & (truth < upper)).mean()
+        rows.append((best / error, float(covered), float((upper - lower).mean()) / 2 / error**0.5))
+    return rows
+
+
+def _report_accuracy(name, make, cases, targets):
+    for (noise, correlation), target in zip(cases, targets, strict=True):
+        scores = np.array(
+            [_score(make(noise=noise, correlation=correlation, seed=s)) for s in SEEDS]
+        )
+        low, high = scores.min(axis=0), scores.max(axis=0)
+        for k, what in enumerate(("value", "slope")):
+            figure = (
+                f"{low[k, 0]:.1f}–{high[k, 0]:.1f}× lower error; covers {low[k, 1]:.1%}–"
+                f"{high[k, 1]:.1%} at {high[k, 2]:.1f} RMS errors"
+            )
+            label = f"{name}, noise {noise}, correlation {correlation}: {what}"
+            report(label, figure, f"{target[k]}×; 92–99%; under 3")
+
+
+def _data_folder():
+    if "SPATIALKERNEL_DATA" in os.environ:
+        return Path(os.environ["SPATIALKERNEL_DATA"])
+    return report("Real files", "skipped: SPATIALKERNEL_DATA is not set")
+
+
+def _layered():
+    """The simulator of layers and clouds that lies beside the real files, else the package's."""
+    path = Path(os.environ.get("SPATIALKERNEL_DATA", "."), "..", "curtains.py")
+    return runpy.run_path(str(path))["curtain"] if path.exists() else sk.datasets.curtain
+
+
+def bench_layered():
+    if _data_folder():
+        cases = (1, 0), (1, 1.3), (3, 0), (3, 1.3)
+        _report_accuracy("Layers and clouds", _layered(), cases, [(5, 5)] * 2 + [(4, 4)] * 2)
+
+
+def bench_textured():
+    cases = (0.5, 0), (1, 0), (1, 1.3), (2, 0)
+    _report_accuracy("Textured", sk.datasets.curtain, cases, [(3, 2)] * 4)
+
+
+def bench_counts():
+    if not (folder := _data_folder()):
+        return
+    counts = xr.load_dataset(next(folder.glob("lidar/embrapa*")))
+    for name in "counts_355", "counts_387", "counts_408":
+        half = counts[name].copy(data=np.random.default_rng(SEEDS[0]).binomial(counts[name], 0.5))
+        other = (counts[name] - half).values.T.copy()
+
+        def likelihood(rate, other=other):
+            return np.mean(other * np.log(rate.clip(1e-3)) - rate.clip(1e-3))
+
+        widths = 2 ** np.arange(-0.5, 7.1, 0.5), 2 ** np.arange(-0.5, 6.1, 0.5)
+        best = max(likelihood(value) for value, _ in _fixed_fits(half.values * 1.0, *widths))
+        gain = likelihood(half.kernel.rodeo().estimate.values.T) - best
+        report(
+            f"Embrapa {name}: held-out log likelihood a cell, less the best fixed",
+            f"{gain:+.4f}",
+            "above 0",
+        )
+
+
+def bench_speed():
+    signal = _layered()(30_000).signal
+    gappy = signal.where(np.random.default_rng(0).random(signal.shape) > 0.05)
+    peer = best_time(lambda: denoise_tv_chambolle(1e6 * signal.values), 2)
+    ours = best_time(lambda: signal.kernel.rodeo(slope="range"), 4)
+    report_speed("30,000 × 300, all outputs and a slope", ours, "total variation", peer, "2×")
+    others = {
+        "5% missing": (gappy, "3×"),
+        "through dask": (signal.chunk(time=7500), ""),
+        "correlated noise": (_layered()(30_000, correlation=1.3).signal, ""),
+        "textured scene": (sk.datasets.curtain(30_000).signal, ""),
+        "float64": (signal.astype(float), ""),
+    }
+    for name, (data, target) in others.items():
+        seconds = best_time(lambda data=data: data.kernel.rodeo(slope="range").compute(), 2)
+        report(f"The same, {name}", f"{seconds / ours:.2f}× as long ({seconds:.2f} s)", target)
+    fixed = best_time(
+        lambda: signal.kernel.local_polynomial({"time": "80s", "range": 90}, slope="range"), 2
+    )
+    plain = best_time(lambda: gaussian_filter(signal.values, (8, 3)), 2)
+    report(
+        "local_polynomial with all outputs, over one SciPy filter",
+        f"{fixed / plain:.1f}× as long ({fixed:.2f} s)",
+    )
+
+
+def _write_long(profiles, path):
+    day = _layered()(10_000).signal.chunk()
+    data = xr.concat([day.drop_vars("time")] * (profiles // 10_000), "time")
+    data["time"] = day.time.values[0] + np.arange(profiles) * np.timedelta64(10, "s")
+    data.to_zarr(path, zarr_format=2) if path.suffix == ".zarr" else data.to_netcdf(path)
+
+
+def bench_memory(sizes=(300_000, 3_000_000)):
+    """Needs 40 GB of disk and ten minutes."""
+    command = "from spatialkernel.cli import main; assert not main({})"
+    for suffix in ".zarr", ".nc":
+        runs = []
+        for profiles in sizes:
+            with tempfile.TemporaryDirectory() as folder:
+                source = Path(folder, "in" + suffix)
+                _write_long(profiles, source)
+                arguments = ["rodeo", str(source), f"{folder}/out.zarr", "--slope", "range"]
+                runs.append(run_measured(command.format(arguments)))
+            report(
+                f"{profiles:,} profiles, {suffix} to Zarr",
+                "{:.0f} s, {:.2f} GB".format(*runs[-1]),
+                "1.5 GB",
+            )
+        times, peaks = np.divide(runs[1], runs[0])
+        report(
+            "Growth between them", f"time {times:.1f}×, memory {peaks - 1:+.0%}", "10×; under 25%"
+        )
+
+
+def bench_command():
+    imports = "import numba, xarray, dask.array, netCDF4, scipy.ndimage"
+    baseline = best_time(lambda: subprocess.run([sys.executable, "-c", imports], check=True))
+    with tempfile.TemporaryDirectory() as folder:
+        sk.datasets.curtain(200).signal.to_netcdf(f"{folder}/in.nc")
+        environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"}
+        command = [sys.executable, "-m", "spatialkernel", "rodeo", "in.nc", "out.nc", "--overwrite"]
+
+        def run():
+            subprocess.run(
+                [*command, "--slope", "range"],
+                cwd=folder,
+                env=environment,
+                check=True,
+                capture_output=True,
+            )
+
+        first, later = best_time(run, 1), best_time(run)
+    report("The command's first run, with compilation", f"{first:.1f} s", "30 s")
+    report(
+        "The command on a small file, over importing its dependencies",
+        f"{later / baseline:.1f}× ({later:.2f} s)",
+        "4×",
+    )
