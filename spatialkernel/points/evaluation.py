@@ -91,7 +91,7 @@ def _passes(study: Study, plan: _Plan) -> int:
 def _tiling(shape: tuple[int, ...]) -> Chunks:
     cells, threads = math.prod(shape), thread_count()
     count = math.ceil(cells / _TILE_CELLS / threads) * threads
-    count = max(min(count, 8 * cells // _TILE_CELLS, shape[0]), 1)
+    count = max(min(count, 2 * cells // _TILE_CELLS, shape[0]), 1)  # threads slow a small map
     first = np.diff(shape[0] * np.arange(count + 1) // count)
     return (tuple(first.tolist()), *((size,) for size in shape[1:]))
 
