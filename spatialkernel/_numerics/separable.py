@@ -37,10 +37,15 @@ class Band:
         return Band(np.searchsorted(inputs, self.starts), self.counts, self.weights)
 
 
+def spans(positions: Array, targets: Array, reach: float) -> tuple[Array, Array]:
+    """The first of the sorted `positions` within `reach` of each target, and their number."""
+    starts = np.searchsorted(positions, targets - reach, side="left")
+    return starts, np.searchsorted(positions, targets + reach, side="right") - starts
+
+
 def neighbours(positions: Array, targets: Array, reach: float) -> tuple[Band, Array]:
     """Unit weights on the sorted `positions` within `reach` of each target, and their offsets."""
-    starts = np.searchsorted(positions, targets - reach, side="left")
-    counts = np.searchsorted(positions, targets + reach, side="right") - starts
+    starts, counts = spans(positions, targets, reach)
     taps = np.arange(counts.max(initial=1))
     inside = taps < counts[:, None]
     offsets = positions.take(starts[:, None] + taps, mode="clip") - targets[:, None]

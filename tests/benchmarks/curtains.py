@@ -41,7 +41,7 @@ def _fixed_fits(values, along_time, along_range):
 
 
 def _score(scene):
-    """The best fixed pair's mean squared error over ours, coverage, and half-width over RMS error."""
+    """The best fixed squared error over ours, coverage, and half-width over RMS error."""
     truths = [scene.truth.astype(float), scene.truth.astype(float).differentiate("range")]
     widths = 2 ** np.arange(-0.5, 5.1, 0.5), 2 ** np.arange(-1.5, 3.1, 0.5)
     step, flat = float(scene.range[1] - scene.range[0]), [truth.values.T.copy() for truth in truths]

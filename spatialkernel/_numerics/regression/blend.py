@@ -1,7 +1,8 @@
 """The fit at each cell's own levels: a blend of the fits at the rungs on either side."""
 
 from collections.abc import Sequence
-from itertools import product
+from copy import copy
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .patches import flat_rows
 from .solve import Design
 from .sums import LeadSums, NodeGrid, Powers, Sample
 
+_KERNEL_ENTRIES = 2**21  # along the lead axis, held at once
 _SNAP = 0.05  # a level this close to a rung is taken as the rung
 _VALUE_TAPS, _ERROR_TAPS = 4, 2  # errors are interpolated linearly, which keeps them positive
 
@@ -57,6 +59,23 @@ def blended_fits(
     errors: bool = True,
 ) -> list[Array]:
     """For each map of levels (axis, *core), the derivatives stacked above any errors."""
+    lead, core = sample.rungs[-1][0], sample.core[-1]
+    taps = min(2 * lead.ladder.reach(lead.width) / lead.ladder.spacing, len(lead.positions))
+    size = core.stop - core.start
+    pieces = min(int(taps * size * len(lead.cells) / len(lead.positions) / _KERNEL_ENTRIES), size)
+    if pieces < 2:
+        return _blend(sample, maps, degree, derivatives, errors)
+    fits = []
+    for start, stop in pairwise(size * k // pieces for k in range(pieces + 1)):
+        piece = copy(sample)
+        piece.core = (*sample.core[:-1], slice(core.start + start, core.start + stop))
+        fits.append(_blend(piece, [m[..., start:stop] for m in maps], degree, derivatives, errors))
+    return [np.concatenate(parts, axis=-1) for parts in zip(*fits, strict=True)]
+
+
+def _blend(
+    sample: Sample, maps: Sequence[Array], degree: int, derivatives: Sequence[Powers], errors: bool
+) -> list[Array]:
     sizes = [len(rungs) for rungs in sample.rungs]
     targets = [_Map(levels, sizes, (1 + errors) * len(derivatives)) for levels in maps]
     bands = [

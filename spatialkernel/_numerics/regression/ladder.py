@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..separable import Array, Band, interpolation, neighbours
+from ..separable import Array, Band, interpolation, neighbours, spans
 
 # Kernels reach at least this many cells, where a faint tail keeps slopes defined beside gaps.
 # The odd hundredths keep a cut-off from falling on a cell, where rounding would decide.
@@ -85,32 +85,41 @@ class Stencil:
         self.rung, self.cells = rung, rung.cells[nodes]
         ladder, width, dtype = rung.ladder, rung.width, rung.dtype
         self.targets = rung.positions[self.cells]
-        self._band, offsets = neighbours(rung.positions, self.targets, ladder.reach(width))
+        self._spans = starts, counts = spans(rung.positions, self.targets, ladder.reach(width))
+        # On even cells, kernels differ only near the ends: each distinct one is worked out once.
+        distinct: Array | slice = slice(None)
+        self._rows = distinct
+        if rung.is_even:
+            shapes = (self.cells - starts) * len(rung.positions) + counts
+            _, distinct, self._rows = np.unique(shapes, return_index=True, return_inverse=True)
+        inside, offsets = neighbours(rung.positions, self.targets[distinct], ladder.reach(width))
         self._offsets = (offsets / rung.unit).astype(dtype)
         squares = -0.5 * self._offsets**2
         weights = np.exp(np.maximum(squares * (rung.unit / width) ** 2, -60))
         if width < ladder.spacing:
             weights += ladder.precision.tail * np.exp(squares)
-        self._weights = weights * self._band.weights.astype(dtype)
+        self._weights = weights * inside.weights.astype(dtype)
+        self._tables: dict[Kernel, Array] = {}
         self._bands: dict[Kernel, Band] = {}
 
     def band(self, kernel: Kernel) -> Band:
         if kernel not in self._bands:
-            if kernel.power:
-                weights = self.band(kernel._replace(power=kernel.power - 1)).weights * self._offsets
-            elif kernel.gaussian == 2:
-                weights = self.band(Kernel(order=kernel.order)).weights ** 2
-            else:
-                weights = (
-                    self._weights * self._polynomial(kernel.order)
-                    if kernel.order
-                    else self._weights
-                )
-            self._bands[kernel] = self._band.reweighted(weights)
+            self._bands[kernel] = Band(*self._spans, self._table(kernel)[self._rows])
         return self._bands[kernel]
 
     def total(self, kernel: Kernel) -> Array:
-        return np.einsum("ij->i", self.band(kernel).weights)
+        return np.einsum("ij->i", self._table(kernel))[self._rows]
+
+    def _table(self, kernel: Kernel) -> Array:
+        if kernel not in self._tables:
+            if kernel.power:
+                weights = self._table(kernel._replace(power=kernel.power - 1)) * self._offsets
+            elif kernel.gaussian == 2:
+                weights = self._table(Kernel(order=kernel.order)) ** 2
+            else:
+                weights = self._weights * (self._polynomial(kernel.order) if kernel.order else 1)
+            self._tables[kernel] = weights
+        return self._tables[kernel]
 
     def _polynomial(self, order: int) -> Array:
         """By the three-term recurrence. Zero where there are too few distinct positions."""
@@ -147,6 +156,8 @@ class Rung:
         self.width = ladder.widths[level]
         self.unit = max(self.width, ladder.spacing)
         self.step = ladder.step(self.width)
+        self._steps = np.diff(positions)
+        self.is_even = len(positions) > 2 and np.ptp(self._steps) < 1e-9 * ladder.spacing
         self.cells = self._nodes() if self.step else np.arange(len(positions))
 
     @cached_property
@@ -163,7 +174,7 @@ class Rung:
 
     @cached_property
     def _gaps(self) -> Array:
-        return np.flatnonzero(np.diff(self.positions) > 0.77 * self.step)
+        return np.flatnonzero(self._steps > 0.77 * self.step)
 
     def _nodes(self) -> Array:
         x = self.positions

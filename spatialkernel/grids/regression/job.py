@@ -16,7 +16,8 @@ from ..._numerics.regression.pooled import pooled_levels, pooled_reach, widen_in
 from ..._numerics.regression.results import Results
 from ..._numerics.regression.window import NoiseModel, Prepared, prepare
 
-_TILE_CELLS = 2**21
+# A tile's cells and its longest side. Exact fits need far more scratch for each cell.
+_FAST_TILE, _EXACT_TILE = (2**21, 2**15), (2**18, 2**13)
 _SMALL_ITEM = 2**14  # batch items of fewer cells are fitted side by side
 
 Quantity = Literal["estimate", "stderr", "lower", "upper", "noise", "bandwidth"]
@@ -56,8 +57,8 @@ class Regression:
         halos = [Halo()] * (len(shape) - len(positions))
         halos += [self._halo(axis, x) for axis, x in enumerate(positions)]
         # Kernels are stored for each cell of an axis, so tiles must not grow long and thin.
-        longest = 2**16 if self.ladders[0].precision == FAST else 2**14
-        cells = min(_TILE_CELLS, longest * math.prod(shape) // max(*shape, 1))
+        cells, longest = _FAST_TILE if self.ladders[0].precision == FAST else _EXACT_TILE
+        cells = min(cells, longest * math.prod(shape) // max(*shape, 1))
         cells //= math.ceil(len(self.factors) / 4)
         return map_windows(Job(self, [dtype] * len(self.outputs), max(cells, 1)), arrays, halos)
 
