@@ -58,7 +58,9 @@ class Curve:
         reach = _tube_quantile(path, level) * stderr + jumps
         # The cells end at the largest cut, so any larger spheres are heaped into the last ones.
         unheaped = 1 - 0.6 * np.exp(-binned.cuts_above / 30)
-        lower = np.clip((self.centre - reach) * unheaped, 0, self.estimate)
+        lower = (self.centre - reach) * unheaped
+        # A limit just above zero comes from the prior, not from the counts.
+        lower = np.minimum(lower, 2 * lower - 0.2 * self.estimate).clip(0, self.estimate)
         return lower, np.maximum(self.centre.clip(0) + reach * (1 + self.skew), self.estimate)
 
 
