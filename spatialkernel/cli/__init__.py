@@ -1,6 +1,8 @@
 """The `spatialkernel` command. Each subcommand is a module with `configure` and `run`."""
 
 import argparse
+import ctypes
+import platform
 import signal
 import sys
 import threading
@@ -22,6 +24,7 @@ COMMANDS = {
     "unfold": "unfold sphere sizes from chords, sections or an image",
     "density": "estimate the density of positive, right-censored values",
 }
+_M_ARENA_MAX = -8
 
 
 class _Parser(argparse.ArgumentParser):
@@ -57,7 +60,14 @@ def _run(argv: list[str]) -> None:
             module = import_module(f"{__name__}.{name.replace('-', '_')}")
             module.configure(command)
     options = parser.parse_args(argv)
+    _share_one_heap()
     module.run(options)
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap that keeps its own freed blocks, so a long job would swell."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 @contextmanager

@@ -16,10 +16,7 @@ from spatialkernel._files.tables import read_table
 
 from .harness import best_time, report, report_speed, run_measured
 
-COPY = """
-from spatialkernel._files.arrays import open_array, write_array
-write_array(open_array({source!r}), {target!r}, progress=False)
-"""
+COMMAND = "from spatialkernel.cli import main\nassert main({line!r}.split()) == 0"
 
 
 def noise(shape, chunks):
@@ -32,24 +29,26 @@ def curtain(profiles):
     return xr.DataArray(noise((profiles, 300), (10_000, 300)), coords, name="beta")
 
 
-def copied(data, suffix):
+def measured(data, suffix, command):
     with tempfile.TemporaryDirectory() as folder:
-        source, target = f"{folder}/in{suffix}", f"{folder}/out.zarr"
-        write_array(data, source, progress=False)
-        return run_measured(COPY.format(source=source, target=target))
+        write_array(data, f"{folder}/in{suffix}", progress=False)
+        line = command.format(f"{folder}/in{suffix} {folder}/out.zarr")
+        return run_measured(COMMAND.format(line=line))
 
 
 def bench_curtains():
+    """Takes several minutes, and 25 GB of disk."""
     for suffix in (".zarr", ".nc"):
         for profiles in (300_000, 3_000_000):
-            seconds, peak = copied(curtain(profiles), suffix)
-            what = f"copy {profiles:,} × 300, {suffix} to Zarr"
+            seconds, peak = measured(curtain(profiles), suffix, "rodeo {} --slope range")
+            what = f"rodeo, {profiles:,} × 300, {suffix} to Zarr"
             report(what, f"{peak:.2f} GB, {seconds:.1f} s", "under 1.5 GB, growing under 25%")
 
 
 def bench_raster():
-    seconds, peak = copied(xr.DataArray(noise((40_000,) * 2, 2000), dims=("y", "x")), ".zarr")
-    report("copy 40,000², Zarr to Zarr", f"{peak:.2f} GB, {seconds:.1f} s", "under 1.5 GB")
+    raster = xr.DataArray(noise((40_000,) * 2, 2000), dims=("y", "x"))
+    seconds, peak = measured(raster, ".zarr", "smooth {} --bandwidth 8")
+    report("smooth, 40,000², Zarr to Zarr", f"{peak:.2f} GB, {seconds:.1f} s", "under 1.5 GB")
 
 
 def bench_graph():
