@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._numerics.correlated_noise import fit_noise
+from .._numerics.images.correlated_noise import fit_noise
 from .gaussian_inputs import Image
 from .gaussian_jobs import smooth_array
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from .._chunks.windows import Halo, Job, Window, map_windows
 from .._labels.metadata import float_dtype
-from .._numerics.discrete_gaussian import REACH, matched_precision, matched_width, radius
-from .._numerics.gaps import smooth_with_gaps
-from .._numerics.gaussian import AxisKernel, apply_filters, axis_filters
+from .._numerics.images.discrete_gaussian import REACH, matched_precision, matched_width, radius
+from .._numerics.images.gaps import smooth_with_gaps
+from .._numerics.images.gaussian import AxisKernel, apply_filters, axis_filters
 from .gaussian_axes import GridAxis
 
 Array = NDArray[Any]
@@ -125,7 +125,7 @@ def _rotated(grid: Grid, covariance: Array) -> Plan:
 def _fill_rotated(
     precision: Array, radii: Mapping[int, int], fill_gaps: bool, window: Window
 ) -> None:
-    from .._numerics.rotated import convolve_even, sampled_kernel
+    from .._numerics.images.rotated import convolve_even, sampled_kernel
 
     values = window.inputs[0]
     kernel = sampled_kernel(precision, [min(r, values.shape[k] - 1) for k, r in radii.items()])
@@ -138,7 +138,7 @@ def _fill_rotated(
 
 
 def _fill_rotated_uneven(precision: Array, fill_gaps: bool, window: Window) -> None:
-    from .._numerics.rotated import convolve_uneven
+    from .._numerics.images.rotated import convolve_uneven
 
     def smooth(cells: Array, _: Array | None) -> Array:
         return convolve_uneven(cells, precision, window.positions, window.core)
@@ -170,7 +170,7 @@ def _diffusion(grid: Grid, widths: Sequence[float], barrier_shape: tuple[int, ..
 
 def _fill_diffused(shared: Sequence[int], bound: float, fill_gaps: bool, window: Window) -> None:
     """Along the `shared` axes the barrier is the same, so their slices share one graph."""
-    from .._numerics.barriers import grid_diffusion
+    from .._numerics.images.barriers import grid_diffusion
 
     (values, barrier), out = window.inputs, window.outputs[0]
     walls = barrier[tuple(slice(1 if k in shared else None) for k in range(values.ndim))]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._numerics.diffusion import Diffusion
+from .._numerics.graphs.diffusion import Diffusion
 from .._numerics.jit import jit
 from .delaunay import follow_flips
 from .geometry import Array, Surface, components, inner_edges

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from .._chunks.threads import thread_map
 from .._chunks.windows import Halo, Job, Window, map_windows
 from .._labels.metadata import describe, float_dtype, labelled
-from .._numerics.clenshaw import block_width
+from .._numerics.graphs.clenshaw import block_width
 from .geometry import FWHM_PER_BANDWIDTH, Array, as_surface
 from .heat import HeatKernel
 from .inputs import VERTEX, find_regions, layout, vertex_first

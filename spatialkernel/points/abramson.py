@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._numerics.kernels import Kernel
+from .._numerics.points.kernels import Kernel
 from .blocks import Block
 from .estimators import RUNGS_AN_OCTAVE, Estimator, Sums, Tally, Term
 from .evaluation import at_points

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._chunks.parts import Parts
-from .._numerics.pairs import bounds
+from .._numerics.points.pairs import bounds
 
 Array = NDArray[Any]
 Box = tuple[Array, Array]

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from .._chunks.parts import Parts, add
 from .._chunks.threads import thread_count, thread_map
-from .._numerics.kernels import Kernel
-from .._numerics.lattice import GRID_NODES, Lattice
-from .._numerics.pairs import Neighbours
-from .._numerics.scattered import Summer
+from .._numerics.points.kernels import Kernel
+from .._numerics.points.lattice import GRID_NODES, Lattice
+from .._numerics.points.pairs import Neighbours
+from .._numerics.points.scattered import Summer
 from .blocks import Block, into_rows, merge
 from .edges import mass_at, mass_factors
 from .methods import method_for

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import erf
 
-from .._numerics.kernels import GRID_REACH, Kernel
-from .._numerics.lattice import GRID_NODES, PLACE_NODES, Lattice
-from .._numerics.pairs import bounds
-from .._numerics.polygons import spread_polygon
+from .._numerics.points.kernels import GRID_REACH, Kernel
+from .._numerics.points.lattice import GRID_NODES, PLACE_NODES, Lattice
+from .._numerics.points.pairs import bounds
+from .._numerics.points.polygons import spread_polygon
 from .windows import Window, along
 
 Array = NDArray[Any]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._numerics.kernels import Kernel
+from .._numerics.points.kernels import Kernel
 from .blocks import Block
 from .edges import mass_at
 from .targets import Target

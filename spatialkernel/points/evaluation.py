@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .._chunks.parts import Chunks, Parts, Region, add, apply_to, regions
 from .._chunks.threads import thread_count, thread_map
-from .._numerics.scattered import Summer, place_lattice
+from .._numerics.points.scattered import Summer, place_lattice
 from .blocks import Block, Box, into_rows, merge
 from .estimators import Estimator, Tally
 from .methods import AtPlaces, Method, method_for

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from .._numerics.kernels import POWERS, Kernel
+from .._numerics.points.kernels import POWERS, Kernel
 from .estimators import Estimator
 from .outputs import Request
 from .patterns import Pattern

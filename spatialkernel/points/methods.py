@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._chunks.parts import Region
-from .._numerics.kernels import Kernel
-from .._numerics.lattice import GRID_NODES, Lattice
-from .._numerics.scattered import Summer, place_lattice, rows
-from .._numerics.stamps import stamp
+from .._numerics.points.kernels import Kernel
+from .._numerics.points.lattice import GRID_NODES, Lattice
+from .._numerics.points.scattered import Summer, place_lattice, rows
+from .._numerics.points.stamps import stamp
 from .targets import Grid, Target
 
 Array = NDArray[Any]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._chunks.parts import Parts, add
 from .._labels.crs import as_crs, differ, is_distorted, is_true, length_unit, transform, working_crs
-from .._numerics.pairs import bounds
+from .._numerics.points.pairs import bounds
 from .blocks import Block, Box, extent
 from .estimators import Tally
 from .patterns import Pattern, drop_missing

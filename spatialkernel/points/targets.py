@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .._chunks.parts import Region
 from .._labels.crs import box_outline, transform
-from .._numerics.kernels import Kernel
-from .._numerics.pairs import bounds
+from .._numerics.points.kernels import Kernel
+from .._numerics.points.pairs import bounds
 from .blocks import Box
 from .edges import mass_at, mass_factors
 from .windows import Window

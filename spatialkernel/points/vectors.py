@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._chunks.parts import Parts, Region, add, regions
 from .._labels.crs import as_crs, transform
-from .._numerics.polygons import integrate_cells
+from .._numerics.points.polygons import integrate_cells
 from .outputs import MAX_CELLS_IN_MEMORY
 from .space import Space
 from .templates import Template, even_step

@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from .._labels.crs import differ, transform
-from .._numerics.outline import Outline
+from .._numerics.points.outline import Outline
 from .blocks import Box, in_box
 from .space import Space
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import jit
+from ..jit import jit
 from .kernels import Kernel
 from .lattice import frozen
 

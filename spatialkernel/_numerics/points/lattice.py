@@ -16,9 +16,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from .jit import jit
+from ..jit import jit
+from ..separable import Band, apply_band
 from .kernels import GRID_REACH, PLACE_REACH
-from .separable import Band, apply_band
 
 Array = NDArray[Any]
 

@@ -17,8 +17,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from .jit import jit
-from .separable import read_only, roll_axes
+from ..jit import jit
+from ..separable import read_only, roll_axes
 
 Array = NDArray[Any]
 

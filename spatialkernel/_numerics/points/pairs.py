@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import jit
+from ..jit import jit
 from .lattice import frozen
 
 Array = NDArray[Any]

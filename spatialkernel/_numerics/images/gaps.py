@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import jit
-from .separable import read_only
+from ..jit import jit
+from ..separable import read_only
 
 Array = NDArray[Any]
 # Takes a window and an array that it may use for the result; returns the window's core.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import jit
+from ..jit import jit
 from .lattice import Lattice, frozen
 
 Array = NDArray[Any]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .diffusion import Diffusion
+from ..graphs.diffusion import Diffusion
 
 Array = NDArray[Any]
 

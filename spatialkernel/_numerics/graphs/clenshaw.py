@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from .jit import jit
+from ..jit import jit
 
 Array = NDArray[Any]
 

@@ -1,0 +1,1 @@
+"""Diffusion on weighted graphs: surfaces, and grids with barriers."""

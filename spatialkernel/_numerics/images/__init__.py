@@ -1,0 +1,1 @@
+"""Gaussian filters on grids, and the spectra from which their width is chosen."""
