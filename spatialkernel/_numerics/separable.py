@@ -139,17 +139,20 @@ def _multiply(starts: Array, counts: Array, weights: Array, values: Array, out: 
 
 @jit
 def _multiply_last(starts: Array, counts: Array, weights: Array, values: Array, out: Array) -> None:
+    one = np.uint64(1)
+    linear = weights.shape[1] == 2 and (counts == 2).all()
     for b in range(out.shape[0]):
-        row = values[b, :, 0]
-        for i in range(out.shape[1]):
-            start, count = np.uint64(starts[i]), counts[i]
-            if count == 2:
-                total = weights[i, 0] * row[start] + weights[i, 1] * row[start + np.uint64(1)]
-            else:
-                total = out.dtype.type(0)
-                for k in range(count):
-                    total += weights[i, k] * row[start + np.uint64(k)]
-            out[b, i, 0] = total
+        row, target, flat = values[b].reshape(-1), out[b].reshape(-1), weights.reshape(-1)
+        if linear:
+            for i in range(target.size):
+                start = np.uint64(starts[i])
+                target[i] = flat[2 * i] * row[start] + flat[2 * i + 1] * row[start + one]
+            continue
+        for i in range(target.size):
+            total, first = out.dtype.type(0), starts[i]
+            for k in range(counts[i]):
+                total += weights[i, k] * row[np.uint64(first + k)]
+            target[i] = total
 
 
 @jit

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .solve import Design
 from .sums import LeadSums, NodeGrid, Powers, Sample
 
 _KERNEL_ENTRIES = 2**21  # along the lead axis, held at once
-_SNAP = 0.05  # a level this close to a rung is taken as the rung
+_SNAP = 0.1  # a level this close to a rung is taken as the rung
 _VALUE_TAPS, _ERROR_TAPS = 4, 2  # errors are interpolated linearly, which keeps them positive
 
 
@@ -43,6 +44,23 @@ class _Map:
         states = [np.arange(max(2 * level - 1, 0), 2 * level + 2) for level in levels]
         codes = flat_rows(states, self.states)
         return np.concatenate([self.runs[self.edges[c] : self.edges[c + 1]] for c in codes])
+
+
+class _Spread(NamedTuple):
+    """Interpolation along the lead axis, laid out for loops over the cells between two nodes."""
+
+    starts: Array
+    counts: Array
+    weights: Array  # by (tap, cell)
+    ends: Array  # for each cell, the first that draws on other nodes
+
+    @classmethod
+    def of(cls, band: Band, dtype: Any) -> "_Spread":
+        stencils = band.starts * _VALUE_TAPS + band.counts
+        ends = np.append(np.flatnonzero(np.diff(stencils)) + 1, len(stencils))
+        weights = np.zeros((_VALUE_TAPS, len(stencils)), dtype)
+        weights[: band.weights.shape[1]] = band.weights.T
+        return cls(band.starts, band.counts, weights, np.repeat(ends, np.diff(ends, prepend=0)))
 
 
 def blend_reach(ladder: Ladder) -> float:
@@ -100,7 +118,11 @@ def _blend(
         cells = Band(used[:, 1], used[:, 2], used).support()
         nodes = bands[-1][lead_level][0].rows(cells).support()
         lead = LeadSums(sample, lead_level, nodes)
-        along = [band.within(nodes) for band in bands[-1][lead_level]]
+        if sample.weights is None and degree == 1 and not any(power[-1] for power in derivatives):
+            lead.skip_level_nodes()
+        along = [
+            _Spread.of(band.within(nodes), sample.values.dtype) for band in bands[-1][lead_level]
+        ]
         for others, runs in work.items():
             across = [bands[axis][level] for axis, level in enumerate(others)]
             index = _indices(runs, targets[0].shape[:-1])
@@ -143,12 +165,11 @@ def _add(
     levels: Sequence[int],
     rows: Array,
     fits: Sequence[Array],
-    bands: Sequence[Band],
+    bands: Sequence[_Spread],
 ) -> None:
     places, rung = np.searchsorted(rows, runs[:, 0]), np.array(levels, target.out.dtype)
     for out, fit, band in zip(np.split(target.out, len(fits)), fits, bands, strict=True):
-        weights = band.weights.astype(out.dtype)
-        _add_runs(runs, places, target.levels, rung, fit, band.starts, band.counts, weights, out)
+        _add_runs(runs, places, target.levels, rung, fit, *band, out)
 
 
 @jit
@@ -190,10 +211,10 @@ def _add_runs(
     starts: Array,
     counts: Array,
     weights: Array,
+    ends: Array,
     out: Array,
 ) -> None:
     share, one = np.empty(out.shape[2], out.dtype), out.dtype.type(1)
-    u1, u2, u3 = np.uint64(1), np.uint64(2), np.uint64(3)
     for k in range(len(runs)):
         row, place = np.uint64(runs[k, 0]), np.uint64(places[k])
         first, stop = np.uint64(runs[k, 1]), np.uint64(runs[k, 1] + runs[k, 2])
@@ -202,14 +223,12 @@ def _add_runs(
         for axis in range(len(rung)):
             for i in range(first, stop):
                 share[i] *= one - abs(levels[axis, row, i] - rung[axis])
-        for f in range(len(fit)):
-            for i in range(first, stop):
-                at, count = np.uint64(starts[i]), counts[i]
-                total = weights[i, 0] * fit[f, place, at]
-                if count > 1:
-                    total += weights[i, 1] * fit[f, place, at + u1]
-                if count > 2:
-                    total += weights[i, 2] * fit[f, place, at + u2]
-                if count > 3:
-                    total += weights[i, 3] * fit[f, place, at + u3]
-                out[f, row, i] += share[i] * total
+        while first < stop:
+            at, last, end = starts[first], counts[first] - 1, min(np.uint64(ends[first]), stop)
+            for f in range(len(fit)):
+                v0, v1 = fit[f, place, at], fit[f, place, at + min(last, 1)]
+                v2, v3 = fit[f, place, at + min(last, 2)], fit[f, place, at + last]
+                for i in range(first, end):
+                    total = weights[0, i] * v0 + weights[1, i] * v1
+                    out[f, row, i] += share[i] * (total + weights[2, i] * v2 + weights[3, i] * v3)
+            first = end

@@ -51,9 +51,12 @@ class Ladder:
         offsets = positions - self.anchor
         return np.sign(offsets) * np.floor((np.abs(offsets) + 0.37 * self.spacing) / step + 0.5)
 
-    def width_at(self, levels: Array) -> Array:
+    def width_at(self, levels: Array, out: Array | None = None) -> Array:
         """The width at fractional levels: rungs are evenly spaced in the logarithm."""
-        return self.widths[0] * np.exp(levels * self._log_ratio)
+        widths = np.multiply(levels, self._log_ratio, out=out)
+        np.exp(widths, out=widths)
+        widths *= self.widths[0]
+        return widths
 
     def level_of(self, widths: Array) -> Array:
         levels = np.log(widths / self.widths[0]) / (self._log_ratio or 1)
@@ -100,6 +103,7 @@ class Stencil:
             weights += ladder.precision.tail * np.exp(squares)
         self._weights = weights * inside.weights.astype(dtype)
         self._tables: dict[Kernel, Array] = {}
+        self._totals: dict[Kernel, Array] = {}
         self._bands: dict[Kernel, Band] = {}
 
     def band(self, kernel: Kernel) -> Band:
@@ -108,7 +112,9 @@ class Stencil:
         return self._bands[kernel]
 
     def total(self, kernel: Kernel) -> Array:
-        return np.einsum("ij->i", self._table(kernel))[self._rows]
+        if kernel not in self._totals:
+            self._totals[kernel] = np.einsum("ij->i", self._table(kernel))[self._rows]
+        return self._totals[kernel]
 
     def _table(self, kernel: Kernel) -> Array:
         if kernel not in self._tables:

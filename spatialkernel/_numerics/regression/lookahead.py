@@ -25,7 +25,9 @@ class Lookahead:
 
     def __init__(self, sample: Sample, factors: Sequence[float]) -> None:
         self.sample, self.factors = sample, factors
-        finest = [max(sum(rung.step > 0 for rung in rungs) - 1, 0) for rungs in sample.rungs]
+        self.finest = finest = [
+            max(sum(rung.step > 0 for rung in rungs) - 1, 0) for rungs in sample.rungs
+        ]
         self.cells = [rungs[k].cells for rungs, k in zip(sample.rungs, finest, strict=True)]
         self.floors: dict[int, Array] = {}
         lead = cache(lambda level: LeadSums(sample, level, slice(None)))
@@ -36,19 +38,35 @@ class Lookahead:
                 grid = NodeGrid(lead(levels[-1]), levels[:-1], [slice(None)] * (len(levels) - 1))
                 floor = self._clearness(grid, axis) * (level + _BEYOND)
                 self.floors[axis] = np.maximum(floor, self.floors.get(axis, 0), out=floor)
-        self._deepest = {axis: floor.max() for axis, floor in self.floors.items()}
 
-    def shares(self, levels: Sequence[int], cells: Sequence[Array], axes: Sequence[int]) -> Array:
+    def along_lead(self, cells: Array) -> dict[int, Array]:
+        """The floors at some cells of the lead axis."""
+        return {axis: self._at(floor, -1, cells) for axis, floor in self.floors.items()}
+
+    def shares(
+        self,
+        floors: dict[int, Array],
+        levels: Sequence[int],
+        cells: Sequence[Array],
+        axes: Sequence[int],
+    ) -> Array:
         """By (axis, factor, *cells), how much of the mass may not stop at these levels."""
         out = np.zeros((len(axes), len(self.factors), *map(len, cells)), self.sample.values.dtype)
         for axis, share in zip(axes, out, strict=True):
-            if self._deepest.get(axis, 0) > levels[axis]:
-                floor = self.floors[axis]
-                for a, (ours, theirs) in enumerate(zip(self.cells, cells, strict=True)):
-                    sides = ours.searchsorted(theirs), ours.searchsorted(theirs, "right") - 1
-                    floor = np.maximum(*(floor.take(at, a + 1, mode="clip") for at in sides))
+            if axis in floors and levels[axis] <= self.finest[axis]:
+                floor = floors[axis]
+                for other, at in enumerate(cells[:-1]):
+                    floor = self._at(floor, other - len(cells), at)
                 np.clip(floor - levels[axis], 0, 1, out=share)
         return out
+
+    def _at(self, floor: Array, axis: int, cells: Array) -> Array:
+        """The larger of the two nodes around each cell."""
+        sides = (
+            self.cells[axis].searchsorted(cells),
+            self.cells[axis].searchsorted(cells, "right") - 1,
+        )
+        return np.maximum(*(floor.take(at, axis, mode="clip") for at in sides))
 
     def _clearness(self, grid: NodeGrid, axis: int) -> Array:
         """From 0 to 1, how clearly the mean evidence along `axis` exceeds that of noise."""

@@ -25,6 +25,7 @@ from .sums import LeadSums, NodeGrid, Sample
 # Pure noise gives evidence 1. Mass starts to move at the first value, and all moves at the second.
 _EVIDENCE = (2.8, 9.0)
 _RIVAL = 0.5  # axes with more than this share of the strongest evidence take part of the move
+_TRACE = 0.02  # so little mass stays where it is, which saves following it
 _POOL_WIDTH = 1.1  # in widths
 _POOL_REACH = 2.03
 _FAR_OUTSIDE = 30.0  # leverage; 12 at one width beyond a straight edge
@@ -136,6 +137,8 @@ class _Walk:
         pool = self.steps[-1][lead_level].pool.rows(rows)
         nodes = pool.support()
         lead, pool = LeadSums(self.sample, lead_level, nodes), pool.within(nodes)
+        step = self.steps[-1][lead_level]
+        floors = self.lookahead.along_lead(step.rung.cells[step.nodes[rows]])
         for others in product(*(range(len(steps)) for steps in self.steps[:-1])):
             levels = (*others, lead_level)
             arrivals = self.arrivals.pop(levels, [])
@@ -146,11 +149,17 @@ class _Walk:
                 mass = Patch.zeros(index, len(self.gains), self.dtype)
                 for arrival in arrivals:
                     arrival.add_to(mass)
-                evidence = self._evidence(lead, pool, levels, index, axes)
+                evidence = self._evidence(lead, pool, floors, levels, index, axes)
                 self._move(mass, *evidence, levels, axes)
 
     def _evidence(
-        self, lead: LeadSums, lead_pool: Band, levels: Levels, index: list[Array], axes: list[int]
+        self,
+        lead: LeadSums,
+        lead_pool: Band,
+        floors: dict[int, Array],
+        levels: Levels,
+        index: list[Array],
+        axes: list[int],
     ) -> tuple[Array, Array]:
         """The pooled evidence, and the share of the mass that may not stop, whatever that says."""
         steps = [steps[level] for steps, level in zip(self.steps, levels, strict=True)]
@@ -162,7 +171,7 @@ class _Walk:
             if self.sample.ladders[axis].smoothed:
                 evidence = apply_band(pool, evidence, axis + 1)
         cells = [step.rung.cells[step.nodes[at]] for step, at in zip(steps, index, strict=True)]
-        forced = self.lookahead.shares(levels, cells, axes)
+        forced = self.lookahead.shares(floors, levels, cells, axes)
         if leverage is not None and leverage.max() > _FAR_OUTSIDE:
             leverage = Patch(grid.cells, leverage).at(cells)
             leverage *= self.sample.weights[np.ix_(*cells)] == 0  # type: ignore[index]
@@ -250,6 +259,7 @@ def _share_out(mass: Array, evidence: Array, forced: Array, gains: Array, moved:
             left, gain, stopped = mass[k, part], gains[k], moved[axes, k, part]
             for i in range(count):
                 going = left[i] * min(max((gain * best[i] - low) / (high - low), zero), one)
+                going = min(max(kind(2) * going - kind(2 * _TRACE), zero), going)
                 stopped[i], left[i] = left[i] - going, going / contenders[i]
             for axis in range(axes):
                 own, out = evidence[axis, part], moved[axis, k, part]

@@ -12,7 +12,7 @@ from .window import Prepared
 # Intervals widen by this share for each unit of evidence beyond what noise alone would leave.
 _BIAS_ALLOWANCE = 0.28
 _AIMED_SLOPE = 2  # the same evidence about a slope means this much more bias than about a value
-_SLOPE_REFERENCE_LEVEL = 3  # a slope's allowance grows as the root of the width, from this level
+_SLOPE_REFERENCE_LEVEL = 3.3  # a slope's allowance grows as the root of the width, from this level
 
 
 class Results:
@@ -49,22 +49,25 @@ class Results:
             if self.data.sample.counts and axis is None:
                 out.clip(0, None, out=out)
             return
+        # Transposing straight into the output saves a pass over it.
+        direct = out.flags.c_contiguous and out.dtype == self.levels.dtype
         factor = self.blank if quantity == "bandwidth" else self.units
-        source = self._source(quantity, axis).reshape(out.shape)
+        source = self._source(quantity, axis, out if direct else None).reshape(out.shape)
         np.multiply(source, np.reshape(factor, out.shape) if np.ndim(factor) else factor, out=out)
         self._written[quantity, axis] = out
 
-    def _source(self, quantity: str, axis: int | None) -> Array:
+    def _source(self, quantity: str, axis: int | None, spare: Array | None) -> Array:
         if quantity == "noise":
             return self.noise
         if quantity == "estimate":
-            return _lead_first(self.values[axis])
+            return _lead_first(self.values[axis], spare)
         if quantity == "bandwidth":
             assert axis is not None
-            return self.data.sample.ladders[axis].width_at(_lead_first(self.levels[axis]))
-        error = _lead_first(self.errors[axis])
+            levels = _lead_first(self.levels[axis], spare)
+            return self.data.sample.ladders[axis].width_at(levels, out=levels)
+        error = _lead_first(self.errors[axis], spare)
         if self.data.noise_has_holes:
-            error[np.isnan(self.noise)] = np.nan
+            error[np.isnan(self.noise).reshape(error.shape)] = np.nan
         return error
 
     def _half_width(self, axis: int | None, level: float) -> Array:
@@ -81,13 +84,13 @@ class Results:
         if axis is not None and axis == self.data.sample.aim:
             excess *= _AIMED_SLOPE
         elif axis is not None:
-            ladder = self.data.sample.ladders[axis]
-            excess *= ladder.width_at(0.5 * (self.levels[axis] - _SLOPE_REFERENCE_LEVEL))
-            excess *= 1.1 / ladder.widths[0]
+            ladder, halved = self.data.sample.ladders[axis], 0.5 * self.levels[axis]
+            excess *= ladder.width_at(halved, out=halved)
+            excess *= 1 / float(ladder.width_at(np.array([_SLOPE_REFERENCE_LEVEL / 2]))[0])
         excess *= _BIAS_ALLOWANCE * z
         excess += z
         return _lead_first(excess).reshape(shape)
 
 
-def _lead_first(values: Array) -> Array:
-    return roll_axes(values, values.ndim - 1)
+def _lead_first(values: Array, out: Array | None = None) -> Array:
+    return roll_axes(values, values.ndim - 1, out)

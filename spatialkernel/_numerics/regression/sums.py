@@ -44,13 +44,35 @@ class LeadSums:
 
     def __init__(self, sample: Sample, level: int, nodes: Array | slice) -> None:
         self.sample, self.stencil = sample, Stencil(sample.rungs[-1][level], nodes)
+        self._tilted: Array | bool = True
         self._sums: dict[tuple[str, Kernel], Array] = {}
 
-    def of(self, field: str, kernel: Kernel) -> Array:
-        if (field, kernel) not in self._sums:
-            source = np.moveaxis(getattr(self.sample, field), -1, 0)
-            self._sums[field, kernel] = roll_axes(apply_band(self.stencil.band(kernel), source))
-        return self._sums[field, kernel]
+    def skip_level_nodes(self) -> None:
+        """Leave out the line along the lead where kernels are symmetric.
+
+        On complete data, it then has no part in a linear fit's value or its other slopes.
+        """
+        first, total = self.stencil.total(Kernel(1)), self.stencil.total(Kernel())
+        self._tilted = np.abs(first) > 4 * np.finfo(total.dtype).eps * total
+
+    def of(self, field: str, kernels: Sequence[Kernel]) -> list[Array]:
+        """Kernels that are new go side by side in one band, so the field is read once."""
+        new = [kernel for kernel in dict.fromkeys(kernels) if (field, kernel) not in self._sums]
+        if new:
+            bands = [self.stencil.band(kernel) for kernel in new]
+            counts = [
+                b.counts * (self._tilted | (k.power == 0)) for b, k in zip(bands, new, strict=True)
+            ]
+            weights = np.stack([band.weights for band in bands], axis=1)
+            merged = Band(
+                bands[0].starts.repeat(len(new)),
+                np.column_stack(counts).ravel(),
+                weights.reshape(-1, weights.shape[-1]),
+            )
+            sums = apply_band(merged, np.moveaxis(getattr(self.sample, field), -1, 0))
+            stack = roll_axes(sums.reshape(-1, len(new), *sums.shape[1:]))
+            self._sums.update(zip(((field, kernel) for kernel in new), stack, strict=True))
+        return [self._sums[field, kernel] for kernel in kernels]
 
 
 class NodeGrid:
@@ -64,6 +86,7 @@ class NodeGrid:
         others = zip(self.sample.rungs, levels, strict=False)
         self.stencils = [rungs[level].stencil for rungs, level in others] + [lead.stencil]
         self.cells = [s.cells[n] for s, n in zip(self.stencils, self.nodes, strict=True)]
+        self._bands: dict[tuple[int, Kernel], Band] = {}
         self.shape = tuple(map(len, self.cells))
 
     def moments(self, field: str, powers: Sequence[Powers], gaussian: int = 1) -> Array:
@@ -73,17 +96,26 @@ class NodeGrid:
     def sums(self, field: str, kernels: Sequence[Sequence[Kernel]]) -> Array:
         """A stack of sums, each under the product of one kernel for each axis."""
         out = np.empty((len(kernels), *self.shape), self.sample.values.dtype)
-        for product, total in zip(kernels, out, strict=True):
-            parts = list(zip(self.stencils, product, self.nodes, strict=True))
-            if getattr(self.sample, field) is None:
-                *factors, last = (stencil.total(kernel)[nodes] for stencil, kernel, nodes in parts)
+        if getattr(self.sample, field) is None:
+            for product, total in zip(kernels, out, strict=True):
+                *factors, last = map(_totals, self.stencils, product, self.nodes)
                 np.multiply.outer(
                     reduce(np.multiply.outer, factors, np.ones((), out.dtype)), last, out=total
                 )
-            else:
-                bands = [stencil.band(kernel).rows(nodes) for stencil, kernel, nodes in parts[:-1]]
-                _apply(bands, self.lead.of(field, product[-1]), total)
+            return out
+        partial = self.lead.of(field, [product[-1] for product in kernels])
+        for product, values, total in zip(kernels, partial, out, strict=True):
+            _apply(
+                [self._band(axis, kernel) for axis, kernel in enumerate(product[:-1])],
+                values,
+                total,
+            )
         return out
+
+    def _band(self, axis: int, kernel: Kernel) -> Band:
+        if (axis, kernel) not in self._bands:
+            self._bands[axis, kernel] = self.stencils[axis].band(kernel).rows(self.nodes[axis])
+        return self._bands[axis, kernel]
 
     def correlate(self, variance: Array, degree: int, derivative: Powers) -> None:
         """Scale the variance that independent noise gives a derivative to that of the sample's."""
@@ -91,6 +123,10 @@ class NodeGrid:
             variance *= self.sample.correlation.inflation(
                 [stencil.rung for stencil in self.stencils], self.cells, degree, derivative
             )
+
+
+def _totals(stencil: Stencil, kernel: Kernel, nodes: Array | slice) -> Array:
+    return stencil.total(kernel)[nodes]
 
 
 def _apply(bands: Sequence[Band], values: Array, out: Array) -> None:
