@@ -161,6 +161,7 @@ def by_diameter(fit: xr.Dataset) -> xr.Dataset:
     >>> sk.stereology.by_diameter(fit).density.dims
     ('diameter',)
     """
+    _check_fit(fit)
     if "radius" not in fit.dims:
         raise ValueError(f"fit lies along {list(fit.dims)}; give a result along 'radius'")
     result = fit.copy(deep=True).rename(radius="diameter")
@@ -171,6 +172,11 @@ def by_diameter(fit: xr.Dataset) -> xr.Dataset:
         if meaning := variable.attrs.get("long_name"):
             variable.attrs["long_name"] = meaning.replace("radius", "diameter")
     return result.assign_attrs(band_range=2 * fit.attrs["band_range"])
+
+
+def _check_fit(fit: object) -> None:
+    if not isinstance(fit, xr.Dataset):
+        raise TypeError(f"fit is a {type(fit).__name__}; give the Dataset that unfolding returns")
 
 
 def summary(fit: xr.Dataset) -> pd.DataFrame:
@@ -195,6 +201,7 @@ def summary(fit: xr.Dataset) -> pd.DataFrame:
     >>> round(float(sk.stereology.summary(fit).loc["V_V", "value"]), 1)
     0.1
     """
+    _check_fit(fit)
     rows = [
         (name, float(v), float(fit[f"{name}_stderr"]), v.attrs.get("units", ""), v.long_name)
         for name, v in fit.items()
