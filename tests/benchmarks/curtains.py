@@ -96,6 +96,35 @@ def bench_textured():
     _report_accuracy("Textured", sk.datasets.curtain, cases, [(3, 2)] * 4)
 
 
+def _slanted(*, noise, correlation, seed):
+    """A textured mixed layer, crossing layers, flat-topped clouds, patchy cirrus and a sunrise."""
+    rng, scene = np.random.default_rng(seed), sk.datasets.curtain()
+    t, z = np.ogrid[:2000, :300]
+
+    def texture(*widths):
+        field = gaussian_filter(rng.normal(size=(2000, 300)), widths, mode="wrap")
+        return field / field.std()
+
+    def layer(centre, depth):
+        return np.exp(-0.5 * ((z - centre) / depth) ** 2)
+
+    top = 55 + 20 * np.sin(t / 420 + seed) + 3 * texture(20, 0)[:, :1]
+    truth = 0.2 * np.exp(-z / 200) + (1 + 0.12 * texture(10, 4)) / (1 + np.exp((z - top) / 1.2))
+    truth += 0.7 * layer(190 - 0.045 * t, 2.5) + 0.5 * layer(0.2 * t - 10, 3) * (abs(t - 700) < 200)
+    truth += (
+        0.8 * layer(245, 13) * (1 + 0.6 * texture(12, 3)).clip(0) * (np.sin(t / 300 + seed) > 0)
+    )
+    for at in rng.integers(2000, size=5):
+        truth += 4 * np.exp(-0.5 * ((t - at) / rng.uniform(3, 12)) ** 4) * layer(top[at] + 6, 2)
+    sd = noise * (0.1 + 0.3 * (z / 300) ** 2) * (2 + np.tanh((t - 1000) / 200))
+    signal = truth + sd * texture(0, correlation)
+    return scene[["signal", "truth"]].copy(data={"signal": signal.astype("f4"), "truth": truth})
+
+
+def bench_slanted():
+    _report_accuracy("Slanted", _slanted, [(0.5, 0), (1, 0), (1, 1.3), (2, 0)], [(3, 2)] * 4)
+
+
 def bench_counts():
     if not (folder := _data_folder()):
         return
@@ -150,26 +179,37 @@ def _write_long(profiles, path):
     data.to_zarr(path, zarr_format=2) if path.suffix == ".zarr" else data.to_netcdf(path)
 
 
-def bench_memory(sizes=(300_000, 3_000_000)):
-    """Needs 40 GB of disk and ten minutes."""
-    command = "from spatialkernel.cli import main; assert not main({})"
-    for suffix in ".zarr", ".nc":
-        runs = []
-        for profiles in sizes:
-            with tempfile.TemporaryDirectory() as folder:
-                source = Path(folder, "in" + suffix)
-                _write_long(profiles, source)
-                arguments = ["rodeo", str(source), f"{folder}/out.zarr", "--slope", "range"]
-                runs.append(run_measured(command.format(arguments)))
-            report(
-                f"{profiles:,} profiles, {suffix} to Zarr",
-                "{:.0f} s, {:.2f} GB".format(*runs[-1]),
-                "1.5 GB",
-            )
-        times, peaks = np.divide(runs[1], runs[0])
-        report(
-            "Growth between them", f"time {times:.1f}×, memory {peaks - 1:+.0%}", "10×; under 25%"
-        )
+_COMMAND = (
+    "from spatialkernel.cli import main; assert not main(['rodeo', {!r}, {!r}, '--slope=range'])"
+)
+_LIBRARY = (
+    "import spatialkernel, xarray; "
+    "xarray.open_zarr({!r}).signal.kernel.rodeo(slope='range').to_zarr({!r}, zarr_format=2)"
+)
+
+
+def _report_memory(name, suffix, code):
+    """Needs 40 GB of disk and several minutes."""
+    runs = []
+    for profiles in 300_000, 3_000_000:
+        with tempfile.TemporaryDirectory() as folder:
+            _write_long(profiles, Path(folder, "in" + suffix))
+            runs.append(run_measured(code.format(f"{folder}/in{suffix}", f"{folder}/out.zarr")))
+        report(f"{name}, {profiles:,} profiles", "{:.0f} s, {:.2f} GB".format(*runs[-1]), "1.5 GB")
+    times, peaks = np.divide(runs[1], runs[0])
+    report("Growth between them", f"time {times:.1f}×, memory {peaks - 1:+.0%}", "10×; under 25%")
+
+
+def bench_memory_zarr():
+    _report_memory("The command, Zarr to Zarr", ".zarr", _COMMAND)
+
+
+def bench_memory_netcdf():
+    _report_memory("The command, netCDF to Zarr", ".nc", _COMMAND)
+
+
+def bench_memory_library():
+    _report_memory("The accessor, Zarr to Zarr", ".zarr", _LIBRARY)
 
 
 def bench_command():

@@ -1,4 +1,4 @@
-"""Reading and streaming: memory, scaling, graph building and start-up."""
+"""Reading and streaming: graph building, tables and start-up."""
 
 import subprocess
 import sys
@@ -11,12 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from spatialkernel._chunks.stream import stream
-from spatialkernel._files.arrays import open_array, write_array
+from spatialkernel._files.arrays import open_array
 from spatialkernel._files.tables import read_table
 
-from .harness import best_time, report, report_speed, run_measured
-
-COMMAND = "from spatialkernel.cli import main\nassert main({line!r}.split()) == 0"
+from .harness import best_time, report, report_speed
 
 
 def noise(shape, chunks):
@@ -27,28 +25,6 @@ def curtain(profiles):
     time = pd.date_range("2025-01-01", periods=profiles, freq="10s")
     coords = {"time": time, "range": 15.0 * np.arange(300)}
     return xr.DataArray(noise((profiles, 300), (10_000, 300)), coords, name="beta")
-
-
-def measured(data, suffix, command):
-    with tempfile.TemporaryDirectory() as folder:
-        write_array(data, f"{folder}/in{suffix}", progress=False)
-        line = command.format(f"{folder}/in{suffix} {folder}/out.zarr")
-        return run_measured(COMMAND.format(line=line))
-
-
-def bench_curtains():
-    """Takes several minutes, and 25 GB of disk."""
-    for suffix in (".zarr", ".nc"):
-        for profiles in (300_000, 3_000_000):
-            seconds, peak = measured(curtain(profiles), suffix, "rodeo {} --slope range")
-            what = f"rodeo, {profiles:,} × 300, {suffix} to Zarr"
-            report(what, f"{peak:.2f} GB, {seconds:.1f} s", "under 1.5 GB, growing under 25%")
-
-
-def bench_raster():
-    raster = xr.DataArray(noise((40_000,) * 2, 2000), dims=("y", "x"))
-    seconds, peak = measured(raster, ".zarr", "smooth {} --bandwidth 8")
-    report("smooth, 40,000², Zarr to Zarr", f"{peak:.2f} GB, {seconds:.1f} s", "under 1.5 GB")
 
 
 def bench_graph():
