@@ -10,11 +10,10 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from .._labels.axes import Axis, Dims, Widths, find_axes, listed, resolve_dim, widths_along
+from .._numerics.constants import FWHM_PER_BANDWIDTH
 
 Array = NDArray[Any]
 Periodic = Hashable | Iterable[Hashable] | Mapping[Any, Any] | None
-
-FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 _LAYER_NAMES = {"band", "bands", "channel", "channels", "color", "colour", "rgb", "rgba"}
 _EVEN = 1e-3  # of a cell: how far positions may stray from an even grid
@@ -84,7 +83,7 @@ def diagonal_covariance(
     if missing := [axis.dim for axis in axes if axis.dim not in by_dim]:
         raise ValueError(f"{argument}={widths!r} has no width for {missing[0]!r}; add one")
     sigmas = np.array([by_dim[axis.dim] for axis in axes]).clip(1e-100, 1e100)  # can be squared
-    return np.diag(np.square(sigmas / FWHM_PER_SIGMA if argument == "fwhm" else sigmas))
+    return np.diag(np.square(sigmas / FWHM_PER_BANDWIDTH if argument == "fwhm" else sigmas))
 
 
 def checked_covariance(covariance: ArrayLike, grid: Sequence[GridAxis]) -> Array:

@@ -1,5 +1,6 @@
 """Chung's iterated one-ring kernel, and the width that it really has."""
 
+import copy
 import math
 from collections.abc import Callable
 from functools import partial
@@ -24,12 +25,18 @@ class ChungKernel:
                 f"{_MOST_ITERATIONS}; check the width's units, or use method='heat'"
             )
         self.rings = Rings(find_edges(surface).ends, len(surface.vertices))
-        lengths = edge_lengths(surface.vertices[self.rings.order], self.rings.ends)
-        self._weights, self._iterations = np.exp(-((lengths / step) ** 2) / 2), iterations
+        self._lengths = edge_lengths(surface.vertices[self.rings.order], self.rings.ends)
+        self._step, self._iterations = step, iterations
+
+    def with_step(self, step: float) -> "ChungKernel":
+        kernel = copy.copy(self)
+        kernel._step = step
+        return kernel
 
     def within(self, regions: Array) -> Callable[[Array], Array]:
         """The kernel with no flow between regions, or through region 0."""
-        weights = self._weights * inner_edges(self.rings.ends, regions)
+        weights = np.exp(-((self._lengths / self._step) ** 2) / 2)
+        weights *= inner_edges(self.rings.ends, regions)
         means = self.rings.matrix(weights) + sparse.eye_array(self.rings.size)
         means = sparse.diags_array(1 / means.sum(axis=1)) @ means
         return partial(_repeat, means.tocsr(), self._iterations)
@@ -47,20 +54,25 @@ def achieved_bandwidth(surface: Surface, step: float, iterations: int) -> float:
     width = math.sqrt(iterations * _step_variance(surface)(step))
     if not target > 1e-12 * step**2:  # too little to measure, and the steps do not interact
         return width
+    return _match(lambda w: _mean_square_travel(surface, HeatKernel(surface, w)), width, target)[0]
+
+
+def _match(travel_at: Callable[[float], float], width: float, target: float) -> tuple[float, bool]:
+    """The width, sought from this one, whose travel is the target; and whether it was found."""
     power = 2.0  # folds make distances in space grow more slowly than this
-    travel = _mean_square_travel(surface, HeatKernel(surface, width))
+    travel = travel_at(width)
     for _ in range(4):
         change = (target / travel) ** (1 / power)
         width *= change
         if abs(change - 1) < 2e-3:
-            break
-        before, travel = travel, _mean_square_travel(surface, HeatKernel(surface, width))
+            return float(width), True
+        before, travel = travel, travel_at(width)
         power = np.clip(math.log(travel / before) / math.log(change), 0.5, 2)
-    return float(width)
+    return float(width), False
 
 
-def plan_steps(surface: Surface, bandwidth: float) -> tuple[float, int]:
-    """The step and the number of iterations that achieve a total bandwidth."""
+def plan_steps(surface: Surface, bandwidth: float) -> tuple[float, int, float]:
+    """The step and the number of iterations for a total bandwidth, and the one they achieve."""
     variance = _step_variance(surface)
     longest = float(np.ptp(surface.vertices, axis=0).max())
     greatest = variance(longest)
@@ -71,8 +83,16 @@ def plan_steps(surface: Surface, bandwidth: float) -> tuple[float, int]:
         tiny = longest * 1e-12
         return optimize.brentq(lambda step: variance(step) - wanted, tiny, longest, xtol=tiny)
 
-    first_try = achieved_bandwidth(surface, step_for(bandwidth), iterations)
-    return step_for(bandwidth**2 / first_try), iterations
+    def travel_at(total: float) -> float:
+        return _mean_square_travel(surface, kernel.with_step(step_for(total)))
+
+    kernel, total, is_found = ChungKernel(surface, longest, iterations), bandwidth, False
+    if bandwidth > 1e-5 * longest:  # a shorter travel is lost in rounding
+        target = _mean_square_travel(surface, HeatKernel(surface, bandwidth))
+        total, is_found = _match(travel_at, bandwidth, target)
+    step = step_for(total)
+    achieved = bandwidth if is_found else achieved_bandwidth(surface, step, iterations)
+    return step, iterations, achieved
 
 
 def _step_variance(surface: Surface) -> Callable[[float], float]:

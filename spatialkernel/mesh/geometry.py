@@ -1,6 +1,5 @@
 """The edges, angles and areas of a triangle mesh."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 Array = NDArray[Any]
-
-FWHM_PER_BANDWIDTH = math.sqrt(8 * math.log(2))
 
 # Edges are lengthened until every triangle inequality holds by this share of the mean length.
 _MARGIN = 1e-6

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 from .._chunks.threads import thread_map
 from .._chunks.windows import Halo, Job, Window, map_windows
 from .._labels.metadata import describe, float_dtype, labelled
+from .._numerics.constants import FWHM_PER_BANDWIDTH
 from .._numerics.graphs.clenshaw import block_width
-from .geometry import FWHM_PER_BANDWIDTH, Array, as_surface
+from .geometry import Array, as_surface
 from .heat import HeatKernel
 from .inputs import VERTEX, find_regions, layout, vertex_first
 
@@ -134,8 +135,11 @@ class Smoother:
     def _plan_chung(self, steps: tuple[float, int] | None) -> None:
         from .chung import achieved_bandwidth, plan_steps
 
-        self._steps = steps or plan_steps(self._surface, self._bandwidth)
-        self.achieved_fwhm = achieved_bandwidth(self._surface, *self._steps) * FWHM_PER_BANDWIDTH
+        if steps is None:
+            step, count, achieved = plan_steps(self._surface, self._bandwidth)
+        else:
+            step, count, achieved = *steps, achieved_bandwidth(self._surface, *steps)
+        self._steps, self.achieved_fwhm = (step, count), achieved * FWHM_PER_BANDWIDTH
         if abs(self.achieved_fwhm / self.fwhm - 1) > 0.05:
             warnings.warn(
                 f"method='chung' achieves a FWHM of {self.achieved_fwhm:.3g} here, for a nominal "

@@ -8,7 +8,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from .._labels.metadata import describe, float_dtype
-from .geometry import FWHM_PER_BANDWIDTH, Array, Surface, as_surface, inner_edges
+from .._numerics.constants import FWHM_PER_BANDWIDTH
+from .geometry import Array, Surface, as_surface, inner_edges
 from .inputs import VERTEX, find_regions, layout, vertex_first
 from .laplacian import laplacian
 from .smoothing import warn_if_distorted

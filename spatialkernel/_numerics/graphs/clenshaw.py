@@ -3,13 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ..jit import jit
+from ..vectors import Vectors, intrinsic, unboxed
 
 Array = NDArray[Any]
 
@@ -95,48 +94,28 @@ def _recur(
                     _update_row(new, old, flow, i, nodes, rates, a, b, term, 2, share, lanes)
 
 
-def _typed_row_update(_, new, old, flow, i, nodes, rates, start, stop, term, own, share, lanes):  # type: ignore[no-untyped-def]
-    """new[i] = term × flow[i] + share × (own × old[i] + (D old)[i]) - new[i].
-
-    Written with LLVM's portable vectors: numba's own loops do not keep a row in registers.
-    """
+@intrinsic
+def _update_row(_, new, old, flow, i, nodes, rates, start, stop, term, own, share, lanes):  # type: ignore[no-untyped-def]
+    """new[i] = term × flow[i] + share × (own × old[i] + (D old)[i]) - new[i]."""
     real, index = new.dtype, types.uintp
     signature = types.void(
         new, old, flow, index, nodes, rates, index, index, real, real, real, lanes
     )
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        new, old, flow, i, nodes, rates, start, stop, term, own, share, _ = (
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        vector = ir.VectorType(context.get_value_type(real), len(lanes))
-        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), None)
-        align = real.bitwidth // 8
-
-        def address(array: Any, row: Any) -> Any:
-            return builder.gep(builder.bitcast(array, vector.as_pointer()), [row])
-
-        def load(array: Any, row: Any) -> Any:
-            return builder.load(address(array, row), align=align)
-
-        def times(number: Any, row: Any) -> Any:
-            one = builder.insert_element(ir.Constant(vector, None), number, ir.IntType(32)(0))
-            return builder.fmul(builder.shuffle_vector(one, one, first_lane), row)
-
-        centre = load(old, i)
-        total = cgutils.alloca_once_value(builder, times(own, centre))
+        values = unboxed(context, builder, signature, arguments)
+        new, old, flow, i, nodes, rates, start, stop, term, own, share, _ = values
+        rows, width = Vectors(context, builder, real, len(lanes)), i.type(len(lanes))
+        here = builder.mul(i, width)
+        centre = rows.load(old, here)
+        total = cgutils.alloca_once_value(builder, rows.times(own, centre))
         with cgutils.for_range(builder, stop, start=start) as edge:
             node = builder.zext(builder.load(builder.gep(nodes, [edge.index])), i.type)
             rate = builder.load(builder.gep(rates, [edge.index]))
-            inflow = times(rate, builder.fsub(load(old, node), centre))
-            builder.store(builder.fadd(builder.load(total), inflow), total)
-        result = builder.fadd(times(term, load(flow, i)), times(share, builder.load(total)))
-        builder.store(builder.fsub(result, load(new, i)), address(new, i), align=align)
+            rise = builder.fsub(rows.load(old, builder.mul(node, width)), centre)
+            builder.store(rows.plus(builder.load(total), rows.times(rate, rise)), total)
+        source = rows.times(term, rows.load(flow, here))
+        result = rows.plus(source, rows.times(share, builder.load(total)))
+        rows.store(builder.fsub(result, rows.load(new, here)), new, here)
 
     return signature, generate
-
-
-_update_row: Any = intrinsic(_typed_row_update)

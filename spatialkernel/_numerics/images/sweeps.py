@@ -5,20 +5,18 @@ values, an axis, and perhaps a contiguous array that it may use for the result.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ..jit import jit
 from ..separable import read_only, roll_axes
+from ..vectors import Vectors, intrinsic, unboxed
 
 Array = NDArray[Any]
 
@@ -152,10 +150,14 @@ def _multiply_rows(
     for at, start, stop in ((0, 0, head), (length - lanes, tail, length)):
         if start < stop:
             rows = (-at, lanes - at, 2 * lanes - at, 3 * lanes - at)
-            _multiply(spare, rows, at, values, first, length, weights, taps, False)
+            # Sums go on from the output here too, so that alignment cannot change the rounding.
+            for r in range(4):
+                for j in range(start, stop):
+                    spare[rows[r] + j] = out[places[r] + j] if adds else 0
+            _multiply(spare, rows, at, values, first, length, weights, taps, True)
             for r in range(4):
                 for j in range(start, stop if r == 0 or places[r] > places[r - 1] else 0):
-                    out[places[r] + j] = spare[rows[r] + j] + (out[places[r] + j] if adds else 0)
+                    out[places[r] + j] = spare[rows[r] + j]
 
 
 @jit
@@ -206,12 +208,11 @@ def _slide(
                 row[j] *= factors[k]
 
 
-@cast(Callable[..., Any], intrinsic)
+@intrinsic
 def _multiply(_, out, places, at, values, first, stride, weights, taps, adds):  # type: ignore[no-untyped-def]
     """out[places[r] + j] (+)= Σₖ weights[k, r] × values[first + k × stride + j], for j from `at`.
 
-    It fills four vectors: one at each of four places, or four in a row at one. They are LLVM's
-    portable vectors, because numba's own loops do not keep such sums in registers.
+    It fills four vectors: one at each of four places, or four in a row at one.
     """
     index = types.intp
     signature = types.void(out, places, index, values, index, index, weights, index, types.boolean)
@@ -219,36 +220,22 @@ def _multiply(_, out, places, at, values, first, stride, weights, taps, adds):  
     lanes = 4 * _VECTOR_BYTES // size // len(places)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target, rows, at, source, first, stride, table, taps, adds = (
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        vector = ir.VectorType(context.get_value_type(out.dtype), lanes)
-        zeros, first_lane = vector(None), ir.VectorType(ir.IntType(32), lanes)(None)
-
-        def address(array: Any, offset: Any) -> Any:
-            return builder.bitcast(
-                builder.gep(array, [builder.add(offset, at)]), vector.as_pointer()
-            )
-
-        targets = [address(target, row) for row in cgutils.unpack_tuple(builder, rows)]
-        totals = [cgutils.alloca_once_value(builder, zeros) for _ in targets]
+        items = unboxed(context, builder, signature, arguments)
+        target, rows, at, source, first, stride, table, taps, adds = items
+        vectors = Vectors(context, builder, out.dtype, lanes)
+        offsets = [builder.add(row, at) for row in cgutils.unpack_tuple(builder, rows)]
+        totals = [cgutils.alloca_once_value(builder, vectors.zeros) for _ in offsets]
         with builder.if_then(adds):
-            for place, total in zip(targets, totals, strict=True):
-                builder.store(builder.load(place, align=size), total)
+            for offset, total in zip(offsets, totals, strict=True):
+                builder.store(vectors.load(target, offset), total)
         with cgutils.for_range(builder, taps) as tap:
-            offset = builder.add(first, builder.mul(tap.index, stride))
-            cells = builder.load(address(source, offset), align=size)
+            start = builder.add(first, builder.mul(tap.index, stride))
+            cells = vectors.load(source, builder.add(start, at))
             row = builder.gep(table, [builder.mul(tap.index, at.type(len(totals)))])
             for r, total in enumerate(totals):
-                weight = builder.load(builder.gep(row, [at.type(r)]))
-                weight = builder.insert_element(zeros, weight, ir.IntType(32)(0))
-                weight = builder.shuffle_vector(weight, weight, first_lane)
-                term = builder.fmul(weight, cells, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        for place, total in zip(targets, totals, strict=True):
-            builder.store(builder.load(total), place, align=size)
+                term = vectors.times(builder.load(builder.gep(row, [at.type(r)])), cells)
+                builder.store(vectors.plus(builder.load(total), term), total)
+        for offset, total in zip(offsets, totals, strict=True):
+            vectors.store(builder.load(total), target, offset)
 
     return signature, generate

@@ -5,7 +5,7 @@ Gaussian filter makes up the wanted kernel to fourth order. No weight is negativ
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ..jit import jit
-from ..separable import Band, apply_band
+from ..separable import Band, apply_band, read_only
+from ..vectors import Vectors, intrinsic, unboxed
 from .kernels import GRID_REACH, PLACE_REACH
 
 Array = NDArray[Any]
@@ -27,9 +27,6 @@ GRID_NODES = 3
 PLACE_NODES = 4
 _RELAY_NODES = 5
 _CACHED_NODES, _AHEAD = 2**19, 12  # on a larger lattice, fetch the nodes of a point so far ahead
-
-_FOUR = ir.VectorType(ir.DoubleType(), 4)
-_intrinsic: Callable[[Any], Any] = intrinsic  # its callers leave out the first argument
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,10 +125,8 @@ def _spline_band(targets: Array, step: float) -> tuple[Array, Band]:
 
 
 def frozen(values: Array | None, dtype: type = np.float64) -> Array:
-    """A read-only contiguous view, empty for None: one compiled signature serves all callers."""
-    view: Array = np.ascontiguousarray(() if values is None else values, dtype).view()
-    view.flags.writeable = False
-    return view
+    """A read-only view, empty for None: one compiled signature serves all callers."""
+    return read_only(np.asarray(() if values is None else values, dtype))
 
 
 @jit
@@ -159,52 +154,41 @@ def _taps(u: float) -> tuple[int, tuple[float, float, float, float]]:
     )
 
 
-def _four_at(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), _FOUR.as_pointer())
-
-
-def _vector(builder: Any, items: Sequence[Any]) -> Any:
-    vector = _FOUR(ir.Undefined)
-    for k, item in enumerate(items):
-        vector = builder.insert_element(vector, item, ir.IntType(32)(k))
-    return vector
-
-
-@_intrinsic
+@intrinsic
 def _add_four(_: Any, array: Any, index: Any, taps: Any, share: Any) -> Any:
     """`array[index : index + 4] += taps × share` in one instruction, which numba would not find."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _four_at(context, builder, signature.args[0], *values[:2])
-        taps = _vector(builder, cgutils.unpack_tuple(builder, values[2]))
-        terms = builder.fmul(taps, _vector(builder, [values[3]] * 4))
-        builder.store(builder.fadd(builder.load(pointer, align=8), terms), pointer, align=8)
+        data, at, taps, share = unboxed(context, builder, signature, values)
+        four = Vectors(context, builder, types.float64, 4)
+        terms = four.times(share, four.packed(cgutils.unpack_tuple(builder, taps)))
+        four.store(four.plus(four.load(data, at), terms), data, at)
         return context.get_dummy_value()
 
     return types.void(array, index, taps, share), emit
 
 
-@_intrinsic
+@intrinsic
 def _plus_four(_: Any, array: Any, index: Any, sums: Any, share: Any) -> Any:
     """`sums + array[index : index + 4] × share`, likewise."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        four = builder.load(_four_at(context, builder, signature.args[0], *values[:2]), align=8)
-        terms = builder.fmul(four, _vector(builder, [values[3]] * 4))
-        total = builder.fadd(_vector(builder, cgutils.unpack_tuple(builder, values[2])), terms)
-        items = [builder.extract_element(total, ir.IntType(32)(k)) for k in range(4)]
-        return context.make_tuple(builder, signature.return_type, items)
+        data, at, sums, share = unboxed(context, builder, signature, values)
+        four = Vectors(context, builder, types.float64, 4)
+        terms = four.times(share, four.load(data, at))
+        total = four.plus(four.packed(cgutils.unpack_tuple(builder, sums)), terms)
+        return context.make_tuple(builder, signature.return_type, four.unpacked(total))
 
     return sums(array, index, sums, share), emit
 
 
-@_intrinsic
+@intrinsic
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask for an element to be brought into the cache. Any index is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _four_at(context, builder, signature.args[0], *values)
+        data, at = unboxed(context, builder, signature, values)
+        pointer = Vectors(context, builder, types.float64, 4).address(data, at)
         flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # for reading, to keep, data
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, *(flag.type for flag in flags)])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
