@@ -70,3 +70,16 @@ def test_a_varying_dispersion_acts_locally_and_conserves_mass():
     np.testing.assert_allclose(mixed[:150], plain[:150], atol=1e-5)
     np.testing.assert_allclose(mixed[250:], corrected[250:], atol=1e-5)
     assert masses @ mixed == pytest.approx(masses @ values, abs=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_impulse_at_a_tiny_node_keeps_its_low_peak(dtype):
+    masses, weights = np.ones(400), chain(400).tolil()
+    masses[200] = 1e-4
+    weights[199, 201] = weights[201, 199] = 1
+    weights[200, [199, 201]] = weights[[199, 201], 200] = 1e-4
+    impulse = (np.arange(400) == 200).astype(dtype)
+    operator = (np.diag(weights.toarray().sum(1)) - weights.toarray()) / masses[:, None]
+    exact = linalg.expm(-500 * operator) @ impulse
+    result = Diffusion(weights, masses, 500, tolerance=1e-5)(impulse)
+    np.testing.assert_allclose(result, exact, atol=0.02 * exact.max())
