@@ -12,6 +12,8 @@ from .lattice import frozen
 
 Array = NDArray[Any]
 
+NOBODY = np.empty(0, np.int64)
+
 
 class Neighbours:
     """For each occupied cell of `places`, the runs of sorted `sources` in the cells around it."""
@@ -34,9 +36,9 @@ class Neighbours:
         middles = rows[:, None] + place_keys[self.firsts[:-1]]
         self.starts = np.ascontiguousarray(keys.searchsorted(middles - 1, "left").T)
         self.stops = np.ascontiguousarray(keys.searchsorted(middles + 1, "right").T)
-        self.reach = reach
-        columns = _by_axis(self.sources)
-        place_columns = columns if places is sources else _by_axis(self.places)
+        self.reach, self.has_finest_cells = reach, bool((side == reach).all())
+        columns = by_axis(self.sources)
+        place_columns = columns if places is sources else by_axis(self.places)
         self._arrays = columns, place_columns, self.firsts, self.starts, self.stops
 
     def pair_counts(self) -> Array:
@@ -53,7 +55,7 @@ class Neighbours:
 
     def add_sums(self, cells: Array, weights: Array, power: int, skip: Array, out: Array) -> None:
         """Fill `out` in these cells with unit kernels' sums. Place i ignores source `skip[i]`."""
-        _sum(*self._arrays, cells, frozen(weights), power, self.reach**2, skip, out)
+        sum_runs(*self._arrays, cells, frozen(weights), power, self.reach**2, skip, out)
 
     def distance_counts(self, bins: int) -> Array:
         """A histogram up to the reach. Bin 0 holds coincident pairs, bin k those up to k/bins."""
@@ -62,7 +64,7 @@ class Neighbours:
         return counts
 
 
-def _by_axis(points: Array) -> Array:
+def by_axis(points: Array) -> Array:
     """Three rows of coordinates, so that one compiled loop serves every dimension."""
     rows = np.zeros((3, len(points)))
     rows[: points.shape[1]] = points.T
@@ -136,7 +138,7 @@ def _run_sum(
 
 
 @jit
-def _sum(
+def sum_runs(
     sources: Array,
     places: Array,
     firsts: Array,
@@ -149,6 +151,7 @@ def _sum(
     skip: Array,
     out: Array,
 ) -> None:
+    """For the places of each cell, from `firsts`, sum over that cell's runs of sources."""
     for cell in cells:
         for i in range(firsts[cell], firsts[cell + 1]):
             place = places[0, i], places[1, i], places[2, i]

@@ -1,4 +1,4 @@
-"""Kernel sums at scattered places: through a lattice where points are dense, else pair by pair.
+"""Kernel sums at scattered places: pair by pair, or where points are dense, in bulk.
 
 Weights have one row for each sum wanted; None stands for one row of ones. Every row goes through
 the same linear map, so that ratios and differences of the sums are consistent.
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from .kernels import Kernel
 from .lattice import PLACE_NODES, Lattice
-from .pairs import Neighbours, bounds
+from .moments import polynomial_sums
+from .pairs import NOBODY, Neighbours, bounds
 
 Array = NDArray[Any]
 
@@ -21,8 +22,11 @@ _FINE_NODES = 6
 _NODES_A_PLACE = 8  # the most at which one lattice over everything is worth its cost
 _PAIRS_A_NODE = 24  # a node costs as much as this many pairs
 _TILE_CELLS = {1: 512, 2: 6, 3: 2}
+# For compact kernels: cells to a tile's side, and the pairs at which moments begin to pay.
+_MOMENT_TILE_CELLS = {1: 4, 2: 4, 3: 3}
+_PAIRS_A_POINT = {1: 1000, 2: 4000, 3: 30_000}
+_PAIRS_A_TILE = 2**22
 _POINTS_A_THREAD = 2**16
-_NOBODY = np.empty(0, np.int64)
 
 
 def _in_turn(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
@@ -118,32 +122,42 @@ class Summer:
         sums = np.empty((len(weights), len(places)))
         dense, sparse = self._divide(near)
         inner = Summer(unit, nodes=self.nodes or PLACE_NODES)
+        pairs, ndim = near.pair_counts(), sources.shape[1]
 
-        def through_lattice(cells: Array) -> None:
+        def in_bulk(cells: Array) -> None:
             here, around = near.places_in(cells), near.sources_near(cells)
-            at, sources = near.places[here], near.sources[around]
-            lattice = inner._lattice(unit, at)
-            sums[:, here] = inner._through(lattice, unit.widths, sources, weights[:, around], at)
+            at, sources, rows = near.places[here], near.sources[around], weights[:, around]
+            if unit.power:
+                neighbours = pairs[cells].sum() / len(here) / 3**ndim
+                sums[:, here] = polynomial_sums(sources, rows, at, unit.power, neighbours)
+            else:
+                lattice = inner._lattice(unit, at)
+                sums[:, here] = inner._through(lattice, unit.widths, sources, rows, at)
 
         def directly(cells: Array) -> None:
             for row, out in zip(weights, sums, strict=True):
-                near.add_sums(cells, row, unit.power, _NOBODY, out)
+                near.add_sums(cells, row, unit.power, NOBODY, out)
 
-        self.run(through_lattice, dense)
-        shares = min(4 * self.threads, near.pair_counts()[sparse].sum() // 2**19 + 1)
+        self.run(in_bulk, dense)
+        shares = min(4 * self.threads, pairs[sparse].sum() // 2**19 + 1)
         self.run(directly, np.array_split(sparse, shares))
         return _unsorted(sums, near.place_order)
 
     def _divide(self, near: Neighbours) -> tuple[list[Array], Array]:
-        """The cells of each tile that is cheaper through a lattice, and all the other cells."""
+        """The cells of each tile that is cheaper in bulk, and all the other cells."""
         ndim = near.cells.shape[1]
-        tiles = near.cells // _TILE_CELLS[ndim]
+        tiles = near.cells // (_MOMENT_TILE_CELLS if self.kernel.power else _TILE_CELLS)[ndim]
         keys = np.ravel_multi_index(tuple(tiles.T), tuple(tiles.max(axis=0) + 1))
         order = keys.argsort()
         firsts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
         pairs = np.add.reduceat(near.pair_counts()[order], firsts[:-1])
-        nodes = ((_TILE_CELLS[ndim] + 2) * near.reach * (self.nodes or PLACE_NODES)) ** ndim
-        is_dense = (pairs > _PAIRS_A_NODE * nodes) & (self.kernel.power == 0)
+        if self.kernel.power:
+            points = np.maximum(np.diff(near.firsts), (near.stops - near.starts).sum(1) / 3**ndim)
+            cost = _PAIRS_A_POINT[ndim] * np.add.reduceat(points[order], firsts[:-1])
+            is_dense = (pairs > cost + _PAIRS_A_TILE) & near.has_finest_cells
+        else:
+            nodes = ((_TILE_CELLS[ndim] + 2) * near.reach * (self.nodes or PLACE_NODES)) ** ndim
+            is_dense = pairs > _PAIRS_A_NODE * nodes
         dense = [order[firsts[k] : firsts[k + 1]] for k in np.flatnonzero(is_dense)]
         return dense, order[np.repeat(~is_dense, np.diff(firsts))]
 
