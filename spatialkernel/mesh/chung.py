@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -40,6 +40,11 @@ class ChungKernel:
         means = self.rings.matrix(weights) + sparse.eye_array(self.rings.size)
         means = sparse.diags_array(1 / means.sum(axis=1)) @ means
         return partial(_repeat, means.tocsr(), self._iterations)
+
+    def each_within(self, regions: Sequence[Array], values: Array) -> Array:
+        """Smooth a few columns, each within its own regions."""
+        pairs = zip(regions, values.T, strict=True)
+        return np.column_stack([self.within(own)(column) for own, column in pairs])
 
 
 def _repeat(matrix: sparse.csr_array, count: int, values: Array) -> Array:

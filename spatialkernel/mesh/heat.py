@@ -1,6 +1,10 @@
 """The heat kernel of a surface, from its cotangent Laplacian."""
 
+from collections.abc import Sequence
+from functools import cached_property
+
 import numpy as np
+from scipy import sparse
 
 from .._numerics.graphs.diffusion import Diffusion
 from .._numerics.jit import jit
@@ -12,6 +16,7 @@ from .stiffness import capped_weights
 
 _TOLERANCE = 1e-5
 _WIDEST = 1000  # bandwidth, in mean edge lengths
+_BOUNDS_AN_OCTAVE = 3
 _PINHOLE = 20  # vertices
 _DETOUR = 0.9  # fitted, so that random gaps leave the width as it was
 
@@ -36,30 +41,54 @@ class HeatKernel:
 
     def within(self, regions: Array) -> Diffusion:
         """The kernel with no flow between regions, or through region 0."""
-        weights = self._weights
+        weights, bound = self._weights, None
         if not (regions == 1).all():
             is_open = inner_edges(self._mesh_ends, regions)
             follow_flips(self._flips, is_open)
             weights = self._round_pinholes(weights * is_open, regions == 0)
+            bound = self._rounded_bound(weights)
         return Diffusion(
             self.rings.matrix(weights),
             self._masses,
             self._time,
+            bound=bound,
             dispersion=self._dispersion,
             tolerance=_TOLERANCE,
         )
+
+    def each_within(self, regions: Sequence[Array], values: Array) -> Array:
+        """Smooth a few columns, each within its own regions."""
+        return Diffusion.each([self.within(own) for own in regions], values)
+
+    @cached_property
+    def _whole(self) -> tuple[sparse.csr_array, float]:
+        """The weights and the greatest rate where there are no gaps."""
+        return self.rings.matrix(self._weights), self._greatest_rate(self._weights)
+
+    def _greatest_rate(self, weights: Array) -> float:
+        return float(np.max(self.rings.sums(weights) / self._masses))
+
+    def _rounded_bound(self, weights: Array) -> float:
+        """Rounded up, so that maps with different gaps can mostly share one polynomial."""
+        whole = self._whole[1]
+        octaves = np.log2(max(self._greatest_rate(weights) / whole, 1e-3))
+        return 2 * whole * 2 ** (np.ceil(octaves * _BOUNDS_AN_OCTAVE - 1e-9) / _BOUNDS_AN_OCTAVE)
 
     def _round_pinholes(self, weights: Array, missing: Array) -> Array:
         """Make up for the weight lost to small gaps on the edges beside them.
 
         Scattered gaps would otherwise be obstacles, which narrow the kernel.
         """
+        if not missing.any():
+            return weights
         rings = self.rings
-        gaps = components(self._mesh_ends[inner_edges(self._mesh_ends, missing)], rings.size)
-        pinholes = missing & (np.bincount(gaps)[gaps] <= _PINHOLE)
+        links = self._mesh_ends.compress(missing.take(self._mesh_ends[:, 0]), axis=0)
+        links, vertices = links[missing[links[:, 1]]], np.flatnonzero(missing)
+        gaps, pinholes = components(vertices.searchsorted(links), len(vertices)), missing.copy()
+        pinholes[vertices] = np.bincount(gaps)[gaps] <= _PINHOLE
         if not pinholes.any():
             return weights
-        kept, lost = rings.sums(weights), rings.matrix(self._weights) @ pinholes
+        kept, lost = rings.sums(weights), self._whole[0] @ pinholes
         gains = (1 + np.minimum(_ratio(lost, kept), 1)) ** _DETOUR
         return weights * gains.take(rings.ends[:, 0]) * gains.take(rings.ends[:, 1])
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from .geometry import Array, vertex_sums
+from .geometry import Array
 
 # Runs of this many vertices are sorted by degree, so that loops over rings are predictable.
 _RUN = 256
@@ -23,6 +23,8 @@ class Rings:
         self.rank = np.empty(size, np.int32)
         self.rank[self.order] = np.arange(size)
         self._link(self.rank[ends])
+        entries = np.ones(len(self.edges)), self.edges, self.starts
+        self._incidence = sparse.csr_array(entries, shape=(size, len(ends)))
 
     def _link(self, ends: Array) -> None:
         self.ends = ends
@@ -40,4 +42,4 @@ class Rings:
 
     def sums(self, weights: Array) -> Array:
         """Over the edges at each vertex."""
-        return vertex_sums(self.ends, weights, self.size)
+        return self._incidence @ weights

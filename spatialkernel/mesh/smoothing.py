@@ -1,6 +1,7 @@
 """Smooth maps on a surface, in memory or through dask."""
 
 import math
+import operator
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
@@ -15,7 +16,7 @@ from .._chunks.threads import thread_map
 from .._chunks.windows import Halo, Job, Window, map_windows
 from .._labels.metadata import describe, float_dtype, labelled
 from .._numerics.constants import FWHM_PER_BANDWIDTH
-from .._numerics.graphs.clenshaw import block_width
+from .._numerics.graphs.clenshaw import NARROW_BLOCK, block_width
 from .geometry import Array, as_surface
 from .heat import HeatKernel
 from .inputs import VERTEX, find_regions, layout, vertex_first
@@ -177,10 +178,26 @@ class Smoother:
 
     def _fill(self, maps: Array, out: Array, mapper: Callable[..., Any]) -> None:
         maps, out = (array.reshape(len(array), array[0].size) for array in (maps, out))
-        blocks = _blocks_with_equal_gaps(maps, self._regions > 0, block_width(out.dtype))
-        list(mapper(partial(self._fill_block, maps, out), blocks))
+        blocks = list(_blocks_with_equal_gaps(maps, self._regions > 0, block_width(out.dtype)))
+        lone = [block[0] for block in blocks if len(block) == 1]
+        if len(lone) < NARROW_BLOCK:
+            lone = []
+        work = [partial(self._fill_block, maps, out, b) for b in blocks if len(b) > 1 or not lone]
+        for start in range(0, len(lone), NARROW_BLOCK):
+            work.append(partial(self._fill_lone, maps, out, lone[start : start + NARROW_BLOCK]))
+        list(mapper(operator.call, work))
 
-    def _fill_block(self, maps: Array, out: Array, columns: slice | Array) -> None:
+    def _fill_lone(self, maps: Array, out: Array, columns: list[int]) -> None:
+        """Maps that share their gaps with no other."""
+        rings = self._kernel.rings
+        block = maps[:, columns].astype(out.dtype).take(rings.order, axis=0)
+        regions = self._regions[rings.order] * np.isfinite(block).T.copy()
+        counts = regions.T > 0
+        block = self._kernel.each_within(regions, np.where(counts, block, 0))
+        out[:, columns] = np.where(counts, block, np.nan).take(rings.rank, axis=0)
+
+    def _fill_block(self, maps: Array, out: Array, group: list[int]) -> None:
+        columns = slice(group[0], group[-1] + 1) if group[-1] - group[0] < len(group) else group
         order = self._kernel.rings.order
         block = np.ascontiguousarray(maps[:, columns], out.dtype).take(order, axis=0)
         regions = self._regions[order] * np.isfinite(block[:, 0])
@@ -219,7 +236,7 @@ def warn_if_distorted(mesh: Any) -> None:
         )
 
 
-def _blocks_with_equal_gaps(maps: Array, counted: Array, width: int) -> Iterator[slice | Array]:
+def _blocks_with_equal_gaps(maps: Array, counted: Array, width: int) -> Iterator[list[int]]:
     """Sets of at most `width` columns whose counted rows are missing in the same places."""
     with np.errstate(all="ignore"):
         suspects = counted & ~np.isfinite(np.einsum("ij->i", maps))
@@ -230,9 +247,7 @@ def _blocks_with_equal_gaps(maps: Array, counted: Array, width: int) -> Iterator
         groups.setdefault(pattern.tobytes(), []).append(column)
     for group in groups.values():
         for start in range(0, len(group), width):
-            block = group[start : start + width]
-            is_run = block[-1] - block[0] < len(block)
-            yield slice(block[0], block[-1] + 1) if is_run else np.array(block)
+            yield group[start : start + width]
 
 
 def _bandwidth(fwhm: Any, bandwidth: Any) -> float:

@@ -209,3 +209,16 @@ def test_on_a_cluster(cluster, method):
 def test_bad_input_is_refused(change, error, message):
     with pytest.raises(error, match=message):
         sk.mesh.smooth(**({"mesh": BALL, "values": NOISE, "fwhm": 40} | change))
+
+
+@pytest.mark.filterwarnings("ignore:method='chung' achieves")
+@pytest.mark.parametrize("method", ["heat", "chung"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_many_maps_with_their_own_gaps_are_each_as_if_alone(method, dtype):
+    mesh = sphere(3, jitter=0.15)
+    maps = np.random.default_rng(0).normal(size=(642, 21)).astype(dtype)
+    maps[:, 7] = maps[:, 12]
+    maps[maps > 1.5], maps[:, 3] = np.inf, np.nan
+    smoother = sk.mesh.Smoother(mesh, fwhm=40, method=method, mask=mesh.vertices[:, 0] < 80)
+    alone = np.column_stack([smoother(column) for column in maps.T])
+    np.testing.assert_allclose(smoother(maps), alone, atol=100 * np.finfo(dtype).eps)

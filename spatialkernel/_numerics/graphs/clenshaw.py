@@ -12,6 +12,7 @@ from ..vectors import Vectors, intrinsic, unboxed
 
 Array = NDArray[Any]
 
+NARROW_BLOCK = 8  # columns
 _ROW_BYTES = 128
 _CACHE_LINE = 64
 _SHORTEST_RUN = 256
@@ -24,7 +25,7 @@ class Graph(NamedTuple):
 
     starts: Array
     nodes: Array
-    rates: Array
+    rates: Array  # one an edge, or a row of NARROW_BLOCK: one for each column of values
     levels: Array  # which column of a table of series each node uses
     cuts: Array  # into runs of nodes, such that edges only join a run to itself or the next
 
@@ -46,7 +47,7 @@ def block_width(dtype: np.dtype[Any]) -> int:
 def apply_series(graph: Graph, series: Array, values: Array) -> Array:
     """Σₖ Tₖ(1 + D/2) (series[k, levels] × D values), for at most `block_width` columns."""
     size, count = values.shape
-    width = next(width for width in (1, 8, block_width(values.dtype)) if width >= count)
+    width = next(width for width in (1, NARROW_BLOCK, block_width(values.dtype)) if width >= count)
     flow, even, odd = (_aligned_zeros(size, width, values.dtype) for _ in range(3))
     odd[:, :count] = values
     graph = graph._replace(rates=graph.rates.astype(values.dtype, copy=False))
@@ -97,7 +98,7 @@ def _recur(
 @intrinsic
 def _update_row(_, new, old, flow, i, nodes, rates, start, stop, term, own, share, lanes):  # type: ignore[no-untyped-def]
     """new[i] = term × flow[i] + share × (own × old[i] + (D old)[i]) - new[i]."""
-    real, index = new.dtype, types.uintp
+    real, index, has_own_rates = new.dtype, types.uintp, rates.ndim == 2
     signature = types.void(
         new, old, flow, index, nodes, rates, index, index, real, real, real, lanes
     )
@@ -111,9 +112,12 @@ def _update_row(_, new, old, flow, i, nodes, rates, start, stop, term, own, shar
         total = cgutils.alloca_once_value(builder, rows.times(own, centre))
         with cgutils.for_range(builder, stop, start=start) as edge:
             node = builder.zext(builder.load(builder.gep(nodes, [edge.index])), i.type)
-            rate = builder.load(builder.gep(rates, [edge.index]))
             rise = builder.fsub(rows.load(old, builder.mul(node, width)), centre)
-            builder.store(rows.plus(builder.load(total), rows.times(rate, rise)), total)
+            if has_own_rates:
+                inflow = builder.fmul(rows.load(rates, builder.mul(edge.index, width)), rise)
+            else:
+                inflow = rows.times(builder.load(builder.gep(rates, [edge.index])), rise)
+            builder.store(rows.plus(builder.load(total), inflow), total)
         source = rows.times(term, rows.load(flow, here))
         result = rows.plus(source, rows.times(share, builder.load(total)))
         rows.store(builder.fsub(result, rows.load(new, here)), new, here)

@@ -1,5 +1,7 @@
 """No-flux diffusion on a weighted graph: exp(-time M⁻¹L) as a Chebyshev polynomial."""
 
+import copy
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .clenshaw import Graph, apply_series, block_width
+from .clenshaw import NARROW_BLOCK, Graph, apply_series, block_width
 
 Array = NDArray[Any]
 
@@ -56,6 +58,7 @@ class Diffusion:
         head = _PRELUDE * float(time) if time * bound > _LONG else 0.0
         self._stages = [_table(head, 0.0, 0.0, *shape)] if head else []
         self._stages.append(_table(float(time), head, top, *shape))
+        self.bound = bound
         self.degree = sum(map(len, self._stages))
 
     def __call__(self, values: Array) -> Array:
@@ -69,6 +72,27 @@ class Diffusion:
             for series in self._stages:
                 change = apply_series(self._graph, series, smoothed)
                 smoothed = np.add(smoothed, change, out=target[block])
+        return out
+
+    @staticmethod
+    def each(diffusions: Sequence["Diffusion"], values: Array) -> Array:
+        """Diffuse each of at most NARROW_BLOCK columns with its own diffusion.
+
+        These may differ only in their weights' values and in `bound`. Those that share a bound
+        run together, for little more than the cost of one.
+        """
+        out = np.empty_like(values)
+        bounds = np.array([diffusion.bound for diffusion in diffusions])
+        for bound in np.unique(bounds):
+            columns = np.flatnonzero(bounds == bound).tolist()
+            joint = copy.copy(diffusions[columns[0]])
+            if len(columns) > 1:
+                rates = np.zeros((len(joint._graph.nodes), NARROW_BLOCK), values.dtype)
+                rates[:, : len(columns)] = np.array(
+                    [diffusions[k]._graph.rates for k in columns], values.dtype
+                ).T
+                joint._graph = joint._graph._replace(rates=rates)
+            out[:, columns] = joint(values[:, columns])
         return out
 
 
