@@ -53,8 +53,8 @@ def write_array(
 ) -> None:
     """Stream a result to a path from `staged`, in the format that its suffix names.
 
-    All variables are computed together, once, on dask's current scheduler. A GeoTIFF takes its
-    nodata value, and an image its integer type, from `like`, the input from `open_array`. The
+    All variables are computed together, once, on dask's current scheduler. The output takes its
+    nodata value, or if an image its integer type, from `like`, the input from `open_array`. The
     variables of a Dataset become the bands of a GeoTIFF.
     """
     from .progress import Progress
@@ -69,8 +69,10 @@ def write_array(
 
             write_picture(result, path, like, report)
         else:
-            from .stores import write_netcdf, write_zarr
+            from .stores import with_nodata, write_netcdf, write_zarr
 
+            if like is not None and isinstance(result, xr.DataArray):
+                result = with_nodata(result, like)
             write = write_zarr if path.suffix.lower() in ZARR else write_netcdf
             write(result, path, report)
 

@@ -11,7 +11,7 @@ PathLike = str | os.PathLike[str]
 TIFF = (".tif", ".tiff")
 
 
-class UnreadableError(OSError):
+class UnreadableError(OSError, ValueError):
     """An input that its format's library rejects."""
 
 
@@ -31,7 +31,7 @@ def is_zarr_store(path: Path) -> bool:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: PathLike) -> Iterator[None]:
     """Name the file in whatever a format's library raises about it."""
     try:
         yield

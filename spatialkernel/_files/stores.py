@@ -8,6 +8,7 @@ from typing import Any
 
 import dask
 import dask.array as da
+import numpy as np
 import xarray as xr
 
 from .._chunks.stream import Block, stream
@@ -15,6 +16,20 @@ from .atomic import JOURNAL
 from .blocks import NETCDF_LOCK, chunk_shape
 
 Report = Callable[[int, int], None]
+
+
+def with_nodata(result: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
+    """The result with its gaps marked by the nodata value of an unpacked input, if it has one."""
+    nodata = like.encoding.get("_FillValue")
+    is_packed = like.encoding.get("scale_factor", 1) != 1 or like.encoding.get("add_offset")
+    if nodata is None or is_packed:
+        return result
+    nodata = result.dtype.type(nodata)
+    # NaN is written anyway, and netCDF's default of 1e37 was nobody's choice.
+    if np.isnan(nodata) or 9e36 < nodata < 1e37:
+        return result
+    filled = result.copy(deep=False, data=np.where(np.isnan(result.data), nodata, result.data))
+    return filled.assign_attrs(_FillValue=nodata)
 
 
 def write_netcdf(result: xr.Dataset | xr.DataArray, path: Path, report: Report) -> None:

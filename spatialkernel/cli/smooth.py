@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._files.arrays import NETCDF, ZARR, check_format, open_array, write_array
+from .._files.arrays import check_format, open_array, write_array
 from ..grids.iterated import iterated_smooth
 from .options import add_overwrite, add_scheduler, add_width, outputs, picture, scheduler
 
@@ -63,7 +63,7 @@ def run(options: argparse.Namespace) -> None:
                 size = {"covariance": _plot_choice(data, layout, png) / (options.iterations or 1)}
             steps = {"iterations": options.iterations, "stack": options.stack}
             result = iterated_smooth(data, **size, **layout, **steps, fill_gaps=options.fill_gaps)
-            write_array(_with_nodata(result, data, out), out, like=data)
+            write_array(result, out, like=data)
     if chooses:
         print("chosen:", *(f"{name}={width:.4g}" for name, width in _widths(result).items()))
 
@@ -83,20 +83,6 @@ def _barrier(options: argparse.Namespace) -> xr.DataArray | None:
     if options.barrier is None and options.barrier_variable is None:
         return None
     return open_array(options.barrier or options.input, options.barrier_variable)
-
-
-def _with_nodata(result: xr.DataArray, source: xr.DataArray, out: Path) -> xr.DataArray:
-    """Declare the input's nodata value in netCDF and Zarr too, as a GeoTIFF does from `like`."""
-    nodata = source.encoding.get("_FillValue")
-    is_packed = source.encoding.get("scale_factor", 1) != 1 or source.encoding.get("add_offset")
-    if out.suffix.lower() not in NETCDF + ZARR or nodata is None or is_packed:
-        return result
-    nodata = result.dtype.type(nodata)
-    # NaN is written anyway, and netCDF's default of 1e37 was nobody's choice.
-    if np.isnan(nodata) or 9e36 < nodata < 1e37:
-        return result
-    filled = result.copy(deep=False, data=np.where(np.isnan(result.data), nodata, result.data))
-    return filled.assign_attrs(_FillValue=nodata)
 
 
 def _plot_choice(data: xr.DataArray, layout: dict[str, Any], path: Path) -> Any:

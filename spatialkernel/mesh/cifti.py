@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from nibabel import cifti2
 
+from .._files.paths import reading
 from .geometry import Array
-from .packing import decoding
 from .value_formats import ValueFile
 
 _CORTEX = {"left": "CIFTI_STRUCTURE_CORTEX_LEFT", "right": "CIFTI_STRUCTURE_CORTEX_RIGHT"}
@@ -20,7 +20,7 @@ class Cifti(ValueFile):
     _image: Any = None
 
     def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
-        with decoding(path):
+        with reading(path.name):
             self._image = cifti2.Cifti2Image.from_filename(path, mmap=False)
             maps, places = map(self._image.header.get_axis, (0, 1))
             self._data = np.asarray(self._image.dataobj)
@@ -49,7 +49,7 @@ class Cifti(ValueFile):
 
 
 def is_cifti(path: Path) -> bool:
-    with decoding(path):
+    with reading(path.name):
         return cifti2.Cifti2Image.path_maybe_image(path)[0]
 
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from .._files.paths import reading
+
 _MOST_UNPACKED = 2**32
 _PIECE = 2**24
 
@@ -34,19 +36,6 @@ def named_hemisphere(text: str) -> str | None:
 
 
 @contextmanager
-def decoding(path: Path) -> Iterator[None]:
-    """Name the file in whatever a format's library raises about it."""
-    try:
-        yield
-    except (MemoryError, PermissionError, FileNotFoundError):
-        raise
-    except Exception as error:
-        raise ValueError(
-            f"cannot read {path.name}, which is truncated, damaged or of another format ({error})"
-        ) from error
-
-
-@contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
     """The file itself, or a temporary copy if it is gzipped: FreeSurfer's readers need a file."""
     is_packed = first_bytes(path, 3) == b"\x1f\x8b\x08"
@@ -56,7 +45,7 @@ def unpacked(path: Path) -> Iterator[Path]:
     with TemporaryDirectory() as folder:
         plain = folder / plain_name(path)
         opener = gzip.open if is_packed else open
-        with decoding(path), opener(path, "rb") as source, plain.open("wb") as target:
+        with reading(path.name), opener(path, "rb") as source, plain.open("wb") as target:
             while target.tell() <= _MOST_UNPACKED and (piece := source.read(_PIECE)):
                 target.write(piece)
         if plain.stat().st_size > _MOST_UNPACKED:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._files.paths import PathLike
+from .._files.paths import PathLike, reading
 from .geometry import Array, as_surface
 from .mni import parse_mni
-from .packing import decoding, first_bytes, named_hemisphere, plain_suffix, unpacked
+from .packing import first_bytes, named_hemisphere, plain_suffix, unpacked
 
 if TYPE_CHECKING:
     import trimesh
@@ -51,7 +51,7 @@ def read_surface(path: PathLike) -> "trimesh.Trimesh":
 
 def load_surface(path: PathLike) -> SurfaceFile:
     path = Path(path).expanduser()
-    with unpacked(path) as plain, decoding(path):
+    with unpacked(path) as plain, reading(path.name):
         vertices, faces, tags = _read(plain)
         surface = SurfaceFile(np.asarray(vertices, float), faces, {})
         as_surface(surface)

@@ -7,8 +7,9 @@ import nibabel as nib
 import numpy as np
 from nibabel import freesurfer, gifti
 
+from .._files.paths import reading
 from .geometry import Array
-from .packing import decoding, first_bytes, named_hemisphere
+from .packing import first_bytes, named_hemisphere
 
 CURV_MAGIC = b"\xff\xff\xff"
 
@@ -38,7 +39,7 @@ class Gifti(ValueFile):
     _image: Any = None
 
     def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
-        with decoding(path):
+        with reading(path.name):
             self._image = gifti.GiftiImage.from_filename(path, mmap=False)
             if self._image.get_arrays_from_intent("node index"):
                 raise ValueError("it lists only some vertices; save a value for each")
@@ -77,7 +78,7 @@ class Mgh(ValueFile):
     _image: Any = None
 
     def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
-        with decoding(path):
+        with reading(path.name):
             self._image = nib.load(path, mmap=False)
             data = np.asarray(self._image.dataobj)
         self.maps = data.reshape(np.prod(data.shape[:3]), -1, order="F")
@@ -107,7 +108,7 @@ class Curv(ValueFile):
     _face_count = 0
 
     def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
-        with decoding(path):
+        with reading(path.name):
             count, self._face_count, _ = np.frombuffer(first_bytes(path, 15)[3:], ">i4")
             if path.stat().st_size < 15 + 4 * int(count):
                 raise ValueError(f"it ends before the last of its {count} values")
@@ -124,7 +125,7 @@ class Annot(ValueFile):
     is_labels = True
 
     def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
-        with decoding(path):
+        with reading(path.name):
             self.maps = freesurfer.read_annot(path)[0][:, None]
 
 
@@ -135,7 +136,7 @@ class Label(ValueFile):
     _MOST_VERTICES = 10**8
 
     def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
-        with decoding(path):
+        with reading(path.name):
             count = int(path.read_bytes().splitlines()[1])
             listed = freesurfer.read_label(path) if count else np.zeros(0, int)
             if len(listed) != count:
@@ -154,7 +155,7 @@ class Npy(ValueFile):
     suffixes = (".npy",)
 
     def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
-        with decoding(path):
+        with reading(path.name):
             data = np.load(path)
             self.maps = data.reshape(len(data), -1)
 
