@@ -17,7 +17,7 @@ from ..._numerics.regression.results import Results
 from ..._numerics.regression.window import NoiseModel, Prepared, prepare
 
 # A tile's cells and its longest side. Exact fits need far more scratch for each cell.
-_FAST_TILE, _EXACT_TILE = (3 * 2**20, 2**15), (2**18, 2**13)
+_FAST_TILE, _EXACT_TILE = (2**21, 2**15), (2**18, 2**13)
 _SMALL_ITEM = 2**14  # batch items of fewer cells are fitted side by side
 
 Quantity = Literal["estimate", "stderr", "lower", "upper", "noise", "bandwidth"]
@@ -59,7 +59,7 @@ class Regression:
         # Kernels are stored for each cell of an axis, so tiles must not grow long and thin.
         cells, longest = _FAST_TILE if self.ladders[0].precision == FAST else _EXACT_TILE
         if not any(hasattr(array, "dask") for array in arrays):
-            cells *= 2  # where the outputs fit in memory, fewer halos are worth more scratch
+            cells *= 3  # where the outputs fit in memory, fewer halos are worth more scratch
         cells = min(cells, longest * math.prod(shape) // max(*shape, 1))
         cells //= math.ceil(len(self.factors) / 4)
         return map_windows(Job(self, [dtype] * len(self.outputs), max(cells, 1)), arrays, halos)
