@@ -227,6 +227,15 @@ def bench_narrow():
         report_speed(what, ours(points, "box", cells, width), "KDEpy", theirs)
 
 
+def bench_compact():
+    """With one bandwidth, so that the number of pairs in reach grows as the square."""
+    options = {"kernel": "quartic", "at": "points", "edge": None}
+    sk.intensity(pattern(1e3), WIDTH, **options)
+    for count in (1e5, 1e6):
+        seconds = best_time(partial(sk.intensity, pattern(count), WIDTH, **options), 1)
+        report(f"quartic kernel at {count:.0e} points", f"{seconds:.2f} s")
+
+
 def bench_graph():
     points = pattern(1e4)
     for side in (100, 316):
