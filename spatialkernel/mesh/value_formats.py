@@ -138,7 +138,7 @@ class Label(ValueFile):
     def load(self, path: Path, size: int | None, hemisphere: str | None) -> None:
         with reading(path.name):
             count = int(path.read_bytes().splitlines()[1])
-            listed = freesurfer.read_label(path) if count else np.zeros(0, int)
+            listed = np.ravel(freesurfer.read_label(path)) if count else np.zeros(0, int)
             if len(listed) != count:
                 raise ValueError(f"it lists {len(listed)} vertices, but announces {count}")
         needed, limit = listed.max(initial=-1) + 1, size or self._MOST_VERTICES
