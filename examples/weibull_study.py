@@ -46,6 +46,7 @@ def main(folder):
             default = errors.pop("lognormal, Bayes")
             for k, (name, error) in enumerate(errors.items()):
                 panel.loglog(x, error / default, f"C{k}{style}", label=f"{name}, {censoring:.0%}")
+                panel.tick_params(which="minor", labelbottom=False)
         panel.axhline(1, color="black", linewidth=0.8)
         panel.set(title=f"Weibull shape {shape}", xlabel="lifetime")
     panels[0].set_ylabel("mean squared error / the default's")
