@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -102,7 +103,9 @@ def _check_room(path: Path, size: int) -> None:
 
 def read_result(path: PathLike) -> xr.Dataset:
     """A netCDF or Zarr result, lazily: a picture can be drawn from it without computing again."""
-    engine = "zarr" if Path(path).is_dir() else "netcdf4"
-    return xr.open_dataset(
-        path, engine=engine, chunks={}, decode_coords="all", decode_timedelta=False
-    )
+    from .blocks import NETCDF_LOCK
+
+    # xarray's own lock would let this file and an input be read at once, which crashes HDF5.
+    netcdf = {"engine": "netcdf4", "lock": NETCDF_LOCK}
+    options: dict[str, Any] = {"engine": "zarr"} if Path(path).is_dir() else netcdf
+    return xr.open_dataset(path, chunks={}, decode_coords="all", decode_timedelta=False, **options)

@@ -1,7 +1,6 @@
 """Arrays on disk as dask arrays, in chunks that suit smoothing."""
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.utils import SerializableLock
 
 from .paths import reading
 
@@ -17,7 +17,7 @@ CHUNK_CELLS = 3_000_000
 _CHUNKS_A_READ = 6
 
 # The netCDF and HDF5 libraries are not thread-safe, even on different files.
-NETCDF_LOCK = threading.RLock()
+NETCDF_LOCK = SerializableLock("spatialkernel-netcdf")
 
 
 def chunk_shape(shape: Sequence[int], stored: Sequence[int] | None = None) -> tuple[int, ...]:

@@ -54,7 +54,7 @@ def visible(
     where = [f", {d} {fields[d].values[k]}" for d, k in middle.items() if fields.sizes[d] > 1]
     steps = {dim: -(-fields.sizes[dim] // _MOST_CELLS) for dim in dims}
     fields = fields.isel(middle | {dim: slice(None, None, step) for dim, step in steps.items()})
-    fields = fields.map(xr.DataArray.compute, keep_attrs=True).transpose(*dims, ...)
+    fields = fields.compute().transpose(*dims, ...)
     axes = find_axes(fields["estimate"], dims)
     return fields.isel({axis.dim: axis.order for axis in axes}), axes, "".join(where)
 
