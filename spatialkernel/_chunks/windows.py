@@ -81,14 +81,23 @@ class Job:
     row_cells: int = 0
 
 
-def map_windows(job: Job, arrays: Sequence[Any], halos: Sequence[Halo]) -> list[Any]:
-    """Run `job` over arrays of one shape: lazily if any is a dask array, else on all cores."""
-    if any(hasattr(array, "dask") for array in arrays):
+def is_lazy(arrays: Sequence[Any]) -> bool:
+    return any(hasattr(array, "dask") for array in arrays)
+
+
+def map_windows(
+    job: Job, arrays: Sequence[Any], halos: Sequence[Halo], out: Sequence[Array] = ()
+) -> list[Any]:
+    """Run `job` over arrays of one shape: lazily if any is a dask array, else on all cores.
+
+    Arrays in memory may be given their outputs, as `out`.
+    """
+    if is_lazy(arrays):
         from .graph import lazy_windows
 
         return lazy_windows(job, arrays, halos)
     whole = tuple(slice(0, size) for size in arrays[0].shape)
-    return fill_block(job, arrays, halos, whole, (0,) * len(whole), threaded=True)
+    return fill_block(job, arrays, halos, whole, (0,) * len(whole), threaded=True, out=out)
 
 
 def fill_block(
@@ -98,10 +107,11 @@ def fill_block(
     core: tuple[slice, ...],
     start: tuple[int, ...],
     threaded: bool = False,
+    out: Sequence[Array] = (),
 ) -> list[Array]:
     """Compute `core` of the arrays tile by tile, which bounds the job's scratch memory."""
     shape = tuple(part.stop - part.start for part in core)
-    outputs = [np.empty(shape, dtype) for dtype in job.dtypes]
+    outputs = list(out) or [np.empty(shape, dtype) for dtype in job.dtypes]
 
     def fill(tile: tuple[slice, ...]) -> None:
         inner = [shift(part, origin.start) for part, origin in zip(tile, core, strict=True)]

@@ -20,7 +20,7 @@ SIZER = {"falling": -1, "neither": 0, "rising": 1, "too_little_data": 2}
 
 _MAX_MEMBERS = 100
 _DEFAULT_CELLS = 2 ** np.arange(0, 5.1, 0.5)
-_DEFAULT_NOISE_LEVELS = 2 ** np.arange(-0.5, 4.1, 0.5)
+_DEFAULT_NOISE_LEVELS = 2 ** np.arange(0, 4.6, 0.5)
 _ENOUGH_DATA = 5  # independent values under the kernel
 
 
@@ -114,7 +114,7 @@ def rodeo_scale_space(
     Parameters
     ----------
     noise_levels
-        Factors on the noise's standard deviation. Default: ten from 0.71 to 16; at 1 the fit is
+        Factors on the noise's standard deviation. Default: ten from 1 to 23; at 1 the fit is
         that of `rodeo`.
     data, dim, slope, noise, min_bandwidth, max_bandwidth, fill_gaps, noise_dim, correlation
         As in `rodeo`.
@@ -190,14 +190,13 @@ def _stacked(
             f"the result adds the dimension {dim!r}, which the data have; rename theirs"
         )
     members = [named_outputs(fitter.problem, member=k) for k in range(count)]
-    keys = [(name, k) for k in range(count) for name in names if name != "noise" or k == 0]
-    job = fitter.job(ladders, rule, [members[k][name] for name, k in keys], **options)
-    results = dict(zip(keys, fitter.run(job), strict=True))
+    outputs = [own[name] for name in names for own in members[: 1 if name == "noise" else count]]
+    results = fitter.run(fitter.job(ladders, rule, outputs, **options), along=dim)
     return {
-        name: results[name, 0]
-        if name == "noise"
-        else xr.Variable.concat([results.pop((name, k)) for k in range(count)], dim)
-        for name in names
+        name: result
+        if name == "noise" or count > 1
+        else result.set_dims((dim, *result.dims)).copy()
+        for name, result in zip(names, results, strict=True)
     }
 
 

@@ -75,7 +75,7 @@ def _bin(
     shape: Array,
     sums: Array,
 ) -> None:
-    count = len(points)
+    count, flat = len(points), sums.reshape(-1)
     shares, strides = np.empty(count), np.ones(count, np.int64)
     for axis in range(count - 2, -1, -1):
         strides[axis] = strides[axis + 1] * shape[axis + 1]
@@ -89,12 +89,14 @@ def _bin(
             below = min(int(place), shape[axis] - 2) if inside else 0
             shares[axis] = min(max(place - below, 0.0), 1.0)
             first += below * strides[axis]
-        for corner in range(2**count if inside else 0):
+        if not inside:
+            continue
+        for corner in range(1 << count):
             at, weight = first, 1.0
             for axis in range(count):
                 upper = corner >> axis & 1
                 at += upper * strides[axis]
                 weight *= shares[axis] if upper else 1 - shares[axis]
-            sums[np.uint64(at), 0] += weight
-            sums[np.uint64(at), 1] += weight * value
-            sums[np.uint64(at), 2] += weight * third
+            flat[np.uint64(3 * at)] += weight
+            flat[np.uint64(3 * at + 1)] += weight * value
+            flat[np.uint64(3 * at + 2)] += weight * third

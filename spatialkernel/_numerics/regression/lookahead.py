@@ -6,11 +6,14 @@ slight excess is significant. It sets a level that the walk must reach before it
 
 from collections.abc import Sequence
 from functools import cache, reduce
+from itertools import product
 
 import numpy as np
 
+from ..jit import jit
 from ..separable import Array, apply_band, gaussian_average
 from .evidence import curvature_evidence
+from .patches import flat_rows
 from .sums import LeadSums, NodeGrid, Sample
 
 _ACROSS_LEVEL = 4  # of the other axes, while looking along one
@@ -25,9 +28,7 @@ class Lookahead:
 
     def __init__(self, sample: Sample, factors: Sequence[float]) -> None:
         self.sample, self.factors = sample, factors
-        self.finest = finest = [
-            max(sum(rung.step > 0 for rung in rungs) - 1, 0) for rungs in sample.rungs
-        ]
+        finest = [max(sum(rung.step > 0 for rung in rungs) - 1, 0) for rungs in sample.rungs]
         self.cells = [rungs[k].cells for rungs, k in zip(sample.rungs, finest, strict=True)]
         self.floors: dict[int, Array] = {}
         lead = cache(lambda level: LeadSums(sample, level, slice(None)))
@@ -38,35 +39,31 @@ class Lookahead:
                 grid = NodeGrid(lead(levels[-1]), levels[:-1], [slice(None)] * (len(levels) - 1))
                 floor = self._clearness(grid, axis) * (level + _BEYOND)
                 self.floors[axis] = np.maximum(floor, self.floors.get(axis, 0), out=floor)
-
-    def along_lead(self, cells: Array) -> dict[int, Array]:
-        """The floors at some cells of the lead axis."""
-        return {axis: self._at(floor, -1, cells) for axis, floor in self.floors.items()}
+        self._deepest = {
+            axis: floor.reshape(len(floor), -1).max(axis=1) for axis, floor in self.floors.items()
+        }
 
     def shares(
-        self,
-        floors: dict[int, Array],
-        levels: Sequence[int],
-        cells: Sequence[Array],
-        axes: Sequence[int],
+        self, member: int, levels: Sequence[int], cells: Sequence[Array], axes: Sequence[int]
     ) -> Array:
-        """By (axis, factor, *cells), how much of the mass may not stop at these levels."""
-        out = np.zeros((len(axes), len(self.factors), *map(len, cells)), self.sample.values.dtype)
+        """By (axis, *cells), how much of one factor's mass may not stop at these levels."""
+        out = np.zeros((len(axes), *map(len, cells)), self.sample.values.dtype)
         for axis, share in zip(axes, out, strict=True):
-            if axis in floors and levels[axis] <= self.finest[axis]:
-                floor = floors[axis]
-                for other, at in enumerate(cells[:-1]):
-                    floor = self._at(floor, other - len(cells), at)
-                np.clip(floor - levels[axis], 0, 1, out=share)
+            if axis in self.floors and self._deepest[axis][member] > levels[axis]:
+                rows = [self._sides(other, at) for other, at in enumerate(cells[:-1])]
+                floor = self.floors[axis][member]
+                corners = [flat_rows(corner, floor.shape) for corner in product(*rows)]
+                columns = self._sides(-1, cells[-1])
+                matrices = (a.reshape(-1, a.shape[-1]) for a in (floor, share))
+                _sample(np.array(corners), columns, floor.dtype.type(levels[axis]), *matrices)
         return out
 
-    def _at(self, floor: Array, axis: int, cells: Array) -> Array:
-        """The larger of the two nodes around each cell."""
-        sides = (
-            self.cells[axis].searchsorted(cells),
-            self.cells[axis].searchsorted(cells, "right") - 1,
+    def _sides(self, axis: int, cells: Array) -> Array:
+        """The nodes on either side of each cell."""
+        ours = self.cells[axis]
+        return np.array([ours.searchsorted(cells), ours.searchsorted(cells, "right") - 1]).clip(
+            0, len(ours) - 1
         )
-        return np.maximum(*(floor.take(at, axis, mode="clip") for at in sides))
 
     def _clearness(self, grid: NodeGrid, axis: int) -> Array:
         """From 0 to 1, how clearly the mean evidence along `axis` exceeds that of noise."""
@@ -89,3 +86,18 @@ class Lookahead:
             if not np.array_equal(grid.cells[a], self.cells[a]):
                 clear = apply_band(grid.stencils[a].rung.to_cells(self.cells[a], 2), clear, a + 1)
         return clear
+
+
+@jit
+def _sample(rows: Array, columns: Array, level: float, floor: Array, out: Array) -> None:
+    """By how much, up to 1, the highest floor among the nodes around a cell exceeds `level`."""
+    one = out.dtype.type(1)
+    for r in range(len(out)):
+        target = out[r]
+        for corner in range(len(rows)):
+            if corner and rows[corner, r] == rows[0, r]:
+                continue
+            line = floor[rows[corner, r]]
+            for c in range(target.size):
+                highest = max(line[np.uint64(columns[0, c])], line[np.uint64(columns[1, c])])
+                target[c] = max(target[c], min(highest - level, one))

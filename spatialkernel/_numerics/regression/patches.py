@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -37,29 +37,35 @@ class Patch:
         return [index[peak > 0] for index, peak in zip(self.index, peaks, strict=True)]
 
     def at(self, index: Sequence[Array]) -> Array:
-        """The values at other indices."""
+        """The values at other indices; not a copy if those are the same."""
+        if all(map(np.array_equal, index, self.index)):
+            return self.values
         out = Patch.zeros(index, len(self.values), self.values.dtype)
         self.add_to(out)
         return out.values
 
     def add_to(self, other: "Patch") -> None:
         """Add, in place, wherever the other patch has values."""
-        _add_shared(*self._as_matrix(), *other._as_matrix())
+        _add_shared(*self._matrix, *other._matrix)
 
-    def _as_matrix(self) -> tuple[Array, Array, Array]:
+    @cached_property
+    def _matrix(self) -> tuple[Array, Array, Array]:
         """With ascending labels for its rows and columns."""
         rows = [np.arange(len(self.values)), *self.index[:-1]]
         labels = flat_rows(rows, [_MAX_NODES] * len(rows))
         return self.values.reshape(len(labels), -1), labels, self.index[-1]
 
 
+def union(indices: Sequence[Array]) -> Array:
+    return indices[0] if len(indices) == 1 else np.flatnonzero(np.bincount(np.concatenate(indices)))
+
+
 def flat_rows(index: Sequence[Array], shape: Sequence[int]) -> Array:
     """The flat positions, in an array of `shape`, of the product of the indices."""
-    return reduce(
-        lambda rows, axis: np.add.outer(rows * shape[axis], index[axis]).ravel(),
-        range(len(index)),
-        np.zeros(1, np.int64),
-    )
+    rows = np.asarray(index[0]) if len(index) else np.zeros(1, np.int64)
+    for at, size in zip(index[1:], shape[1:], strict=False):
+        rows = (size * rows[:, None] + at).ravel()
+    return rows
 
 
 @jit

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..._chunks.windows import Array, Halo, Job, Window, map_windows
+from ..._chunks.windows import Array, Halo, Job, Window, is_lazy, map_windows
 from ..._numerics.regression import noise
 from ..._numerics.regression.blend import blend_reach, blended_fits
 from ..._numerics.regression.ladder import BATCH, FAST, Ladder
@@ -52,17 +53,31 @@ class Regression:
     weighted: bool = False
 
     def run(self, arrays: Sequence[Any], positions: Sequence[Array], dtype: Any) -> list[Any]:
-        """`arrays` are the values, then any of the noise's sd, the weights and the maps."""
-        shape = arrays[0].shape
+        """The outputs; a run of them that differ only in their member comes as one stack.
+
+        `arrays` are the values, then any of the noise's sd, the weights and the maps.
+        """
+        shape, lazy = arrays[0].shape, is_lazy(arrays)
         halos = [Halo()] * (len(shape) - len(positions))
         halos += [self._halo(axis, x) for axis, x in enumerate(positions)]
-        # Kernels are stored for each cell of an axis, so tiles must not grow long and thin.
+        job = Job(self, [dtype] * len(self.outputs), self._tile_cells(shape, lazy))
+        counts = [len(list(run)) for _, run in groupby(self.outputs, lambda output: output[:2])]
+        if lazy:
+            results = iter(map_windows(job, arrays, halos))
+            return [
+                np.stack(list(islice(results, count))) if count > 1 else next(results)
+                for count in counts
+            ]
+        stacks = [np.empty((count, *shape), dtype) for count in counts]
+        map_windows(job, arrays, halos, [member for stack in stacks for member in stack])
+        return [stack if len(stack) > 1 else stack[0] for stack in stacks]
+
+    def _tile_cells(self, shape: tuple[int, ...], lazy: bool) -> int:
         cells, longest = _FAST_TILE if self.ladders[0].precision == FAST else _EXACT_TILE
-        if not any(hasattr(array, "dask") for array in arrays):
-            cells *= 3  # where the outputs fit in memory, fewer halos are worth more scratch
-        cells = min(cells, longest * math.prod(shape) // max(*shape, 1))
-        cells //= math.ceil(len(self.factors) / 4)
-        return map_windows(Job(self, [dtype] * len(self.outputs), max(cells, 1)), arrays, halos)
+        # Where the outputs fit in memory, fewer halos are worth more scratch.
+        cells = cells // math.ceil(len(self.factors) / 4) if lazy else 3 * cells
+        # Kernels are stored for each cell of an axis, so tiles must not grow long and thin.
+        return min(cells, longest * math.prod(shape) // max(shape))
 
     def _halo(self, axis: int, positions: Array) -> Halo:
         ladder = self.ladders[axis]
@@ -123,17 +138,22 @@ class Regression:
                 if owner == member:
                     results.write(quantity, None if axis is None else place[axis], self.level, out)
 
-    def _levels(self, data: Prepared, given: dict[int, Array]) -> tuple[Any, Any]:
+    def _levels(
+        self, data: Prepared, given: dict[int, Array]
+    ) -> tuple[list[Array], list[Array | None]]:
         """Each member's levels, and the evidence of bias at them where the rule measures it."""
+        sample, count = data.sample, len(data.sample.core)
         if self.rule == "pooled":
-            maps: Any
-            maps, evidence = pooled_levels(data.sample, self.factors)
+            intervals = any(output.quantity == "upper" for output in self.outputs)
+            stacks = pooled_levels(sample, self.factors, intervals)
+        elif self.rule == "pointwise":
+            stacks = [pointwise_levels(sample, factor) for factor in self.factors]
         else:
-            chosen = (pointwise_levels(data.sample, factor) for factor in self.factors)
-            maps = list(chosen if self.rule == "pointwise" else self._preset_levels(data, given))
+            stacks = list(self._preset_levels(data, given))
+        maps = [stack[:count] for stack in stacks]
         if self.fill_gaps and data.missing is not None and self.rule in ("pooled", "pointwise"):
-            widen_in_gaps(data.sample, maps)
-        return maps, evidence if self.rule == "pooled" else [None] * len(maps)
+            widen_in_gaps(sample, maps)
+        return maps, [stack[count] if len(stack) > count else None for stack in stacks]
 
     def _preset_levels(self, data: Prepared, given: dict[int, Array]) -> Iterator[Array]:
         sample = data.sample

@@ -51,12 +51,13 @@ class Problem:
                 raise ValueError(
                     f"{argument} has shape {field.shape}; give the data's, {data.shape}"
                 )
-            field = xr.DataArray(field, dims=data.dims[data.ndim - field.ndim :])
-        try:
-            field = xr.align(data, field, join="exact", copy=False)[1]
-            variable = field.variable.set_dims(dict(data.sizes))
-        except ValueError as error:
-            raise ValueError(f"{argument} must lie on the data's grid: {error}") from None
+            variable = xr.Variable(data.dims[data.ndim - field.ndim :], field).set_dims(data.sizes)
+        else:
+            try:
+                variable = xr.align(data, field, join="exact", copy=False)[1].variable
+                variable = variable.set_dims(data.sizes)
+            except ValueError as error:
+                raise ValueError(f"{argument} must lie on the data's grid: {error}") from None
         return sorted_values(xr.DataArray(variable), self.dims, self.axes)
 
 

@@ -95,17 +95,20 @@ class Fitter:
             ladders, self.model, rule, outputs, weighted=self.weighted, **shared, **options
         )
 
-    def run(self, job: Regression, maps: Sequence[Any] = ()) -> list[xr.Variable]:
-        problem = self.problem
+    def run(self, job: Regression, maps: Sequence[Any] = (), along: str = "") -> list[xr.Variable]:
+        """The job's outputs, labelled; stacks of members lie `along` a new dimension."""
+        problem, variables = self.problem, []
         positions = [axis.positions for axis in problem.axes]
         arrays = [problem.values(), *self.inputs, *maps]
         results = job.run(arrays, positions, float_dtype(problem.data.dtype))
-        return [
-            labelled(
-                values, problem.data, problem.dims, problem.axes, attributes(problem, job, output)
-            ).variable
-            for values, output in zip(results, job.outputs, strict=True)
-        ]
+        for values, output in zip(results, (o for o in job.outputs if not o.member), strict=True):
+            like, dims = problem.data, problem.dims
+            if values.ndim > like.ndim:
+                like, dims = like.expand_dims({along: len(values)}), [along, *dims]
+                like = like.chunk({along: 1}) if like.chunks else like
+            attrs = attributes(problem, job, output)
+            variables.append(labelled(values, like, dims, problem.axes, attrs).variable)
+        return variables
 
     def fit(
         self, ladders: Sequence[Ladder], rule: Rule, maps: Sequence[Any] = (), **options: Any

@@ -27,8 +27,8 @@ class Binned(NamedTuple):
     """Each bin's mean, the standard deviation of one value in it, and its number of values."""
 
     means: xr.DataArray
-    noise: xr.DataArray
-    weights: xr.DataArray
+    noise: Any
+    weights: Any
 
 
 def as_dataset(data: pd.DataFrame, dim: Any) -> xr.Dataset:
@@ -76,10 +76,10 @@ def binned(
     shape = (3, *map(len, grids))
     fields = stack.to_array(tuple((n,) for n in shape), float) if stack.is_lazy else stack.value()
     coords = {p.axis.name: p.coordinate(g) for p, g in zip(places, grids, strict=True)}
-    means, sd, weights = (xr.DataArray(field, coords, names) for field in fields)
+    means = xr.DataArray(fields[0], coords, names)
     means.name = data.name
     means.attrs = {key: data.attrs[key] for key in ("units", "long_name") if key in data.attrs}
-    return Binned(means.astype(float_dtype(data.dtype), copy=False), sd, weights)
+    return Binned(means.astype(float_dtype(data.dtype), copy=False), fields[1], fields[2])
 
 
 class _Place:
