@@ -146,15 +146,17 @@ def _is_counter(index: xr.DataArray) -> bool:
 def _profile(coordinate: xr.DataArray) -> xr.DataArray | None:
     """A 1-D coordinate, or the one profile that a 2-D coordinate repeats.
 
-    A lazy 2-D coordinate cannot be checked without computing it, so it does not count.
+    Of a lazy 2-D coordinate, only the first and the last profile are read.
     """
     if coordinate.ndim == 1:
         return coordinate
-    if coordinate.ndim == 2 and coordinate.chunks is None:
-        for dim in coordinate.dims:
-            first = coordinate.isel({dim: 0}, drop=True)
-            if (coordinate.variable == first.variable).all():
-                return first
+    for dim in coordinate.dims if coordinate.ndim == 2 else ():
+        profiles = coordinate.variable
+        if profiles.chunks:
+            profiles = xr.Variable.concat([profiles.isel({dim: k}) for k in (0, -1)], dim).compute()
+        first = profiles.isel({dim: 0})
+        if (profiles == first).all():
+            return xr.DataArray(first, name=coordinate.name)
     return None
 
 

@@ -41,7 +41,7 @@ def local_polynomial(
     bandwidth
         The Gaussian's standard deviation in coordinate units: one for all dimensions, or a
         mapping by dimension. Or an earlier fit on the same grid, whose bandwidth maps are reused
-        so that the two results have the same resolution.
+        so that the two results have the same resolution; a cell that it left missing stays so.
     dim
         One to three dimensions to smooth along. Default: those that `bandwidth` names, or all.
     degree

@@ -89,14 +89,16 @@ def test_slopes_are_per_second_across_gaps_and_repeats(fit, calendar, signal):
 
 
 @each_fit
-def test_coordinates_that_are_not_the_index(fit, signal):
+@pytest.mark.parametrize("lazy", [False, True])
+def test_coordinates_that_are_not_the_index(fit, signal, lazy):
     ranges = signal.range.broadcast_like(signal).transpose(*signal.dims).values
     coords = {
         "profile": np.arange(150),
         "time": ("profile", signal.time.values),
         "range": (("profile", "gate"), ranges, {"units": "m"}),
     }
-    result = fit(xr.DataArray(signal.values, coords, ("profile", "gate")), slope=["time", "range"])
+    data = xr.DataArray(signal.values, coords, ("profile", "gate"))
+    result = fit(data.chunk() if lazy else data, slope=["time", "range"])
     expected = fit(signal, slope=["time", "range"])
     for name in "slope_time", "slope_range":
         np.testing.assert_array_equal(result[name], expected[name])

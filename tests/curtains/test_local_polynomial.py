@@ -71,6 +71,14 @@ def test_shared_maps_keep_a_ratio_exact():
     xr.testing.assert_allclose(fits.one_bandwidth_range, maps.bandwidth_range, rtol=1e-4)
 
 
+def test_a_cell_without_a_width_gets_no_result():
+    signal = sk.datasets.curtain(60, 40).signal
+    maps = signal.where(signal.range != signal.range[7]).kernel.rodeo()
+    np.testing.assert_array_equal(
+        signal.kernel.local_polynomial(maps).estimate.isnull(), maps.estimate.isnull()
+    )
+
+
 def test_a_given_correlation_gives_the_variance_of_the_sum():
     data, lags = grid((101,)), [0.8, 0.4, 0.1]
     fit = data.kernel.local_polynomial(3, slope="a", noise=2, correlation={"a": lags})

@@ -25,7 +25,7 @@ class Results:
         fit: Array,
         levels: Array,
         evidence: Array | None,
-        fill_gaps: bool,
+        holes: Array | None,
     ) -> None:
         self.data, self.levels, self.evidence = data, levels, evidence
         self.values, self.errors = (
@@ -33,8 +33,8 @@ class Results:
         )
         self.noise = np.moveaxis(data.noise, -1, 0)
         self.blank: Any = 1  # NaN at cells that stay missing
-        if data.missing is not None and not fill_gaps:
-            self.blank = np.where(np.moveaxis(data.missing, -1, 0), fit.dtype.type("nan"), 1)
+        if holes is not None:
+            self.blank = np.where(np.moveaxis(holes, -1, 0), fit.dtype.type("nan"), 1)
         self.units = self.blank * data.scale
         if data.sample.counts:
             self.values[None].clip(0, None, out=self.values[None])

@@ -7,7 +7,7 @@ one rung down, along the axis with the most. A cell's level is the mean number o
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,7 +83,7 @@ class Walk:
         self, steps: Sequence[Sequence[Step]], factor: float, keeps_evidence: bool
     ) -> None:
         self.steps, self.dtype = steps, steps[0][0].rung.dtype
-        self.gain = np.array(factor**-2, self.dtype)[()]
+        self.gain: Any = np.array(factor**-2, self.dtype)[()]
         self.tallied = len(steps) + keeps_evidence
         self.tallies: dict[Levels, Array] = {}
         self.arrivals: dict[Levels, list[_Arrival]] = defaultdict(list)

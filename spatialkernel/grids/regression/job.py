@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import groupby, islice
 from typing import Any, Literal, NamedTuple
 
@@ -128,15 +129,23 @@ class Regression:
         data = prepare(raw, given, counts, model, *map(_rolled, (ladders, positions, core)))
         data.sample.aim = None if self.aim is None else place[self.aim]
         maps, evidence = self._levels(data, dict(zip(place, rest, strict=False)))
+        holes = self._holes(data, rest)
         slopes = {o.axis for o in self.outputs if o.axis is not None and o.quantity != "bandwidth"}
         axes = [None, *(place[axis] for axis in sorted(slopes))]
         powers = [data.sample.power(axis) for axis in axes]
         errors = any(output.quantity == "stderr" for output in self.outputs)
         for member, fit in enumerate(blended_fits(data.sample, maps, self.degree, powers, errors)):
-            results = Results(data, axes, fit, maps[member], evidence[member], self.fill_gaps)
+            results = Results(data, axes, fit, maps[member], evidence[member], holes)
             for (quantity, axis, owner), out in zip(self.outputs, outputs, strict=True):
                 if owner == member:
                     results.write(quantity, None if axis is None else place[axis], self.level, out)
+
+    def _holes(self, data: Prepared, maps: Sequence[Array]) -> Array | None:
+        """The cells that get no result: missing ones, and those for which a map has no width."""
+        masks = [np.isnan(widths[data.sample.core]) for widths in maps]
+        if data.missing is not None and not self.fill_gaps:
+            masks.append(data.missing)
+        return reduce(np.logical_or, masks) if masks else None
 
     def _levels(
         self, data: Prepared, given: dict[int, Array]
