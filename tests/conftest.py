@@ -4,6 +4,7 @@ from pathlib import Path
 import dask
 import hypothesis
 import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 matplotlib.use("Agg")
@@ -54,3 +55,9 @@ def cluster(local_cluster):
 
     with Client(local_cluster.scheduler_address) as client:
         yield client
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")

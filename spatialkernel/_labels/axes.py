@@ -177,5 +177,5 @@ def as_positions(times: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
     second = np.timedelta64(1, "s")
     if times.dtype.kind == "m":
         return times / second, 0.0
-    midnight = np.fmin.reduce(times, initial=np.datetime64("NaT")).astype("datetime64[D]")
+    midnight = np.fmin.reduce(times, initial=np.datetime64("NaT", "s")).astype("datetime64[D]")
     return (times - midnight) / second, (midnight - np.datetime64("1970-01-01")) / second

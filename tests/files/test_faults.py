@@ -93,6 +93,15 @@ def test_blocks_do_not_start_threads_of_their_own():
     assert set(seen) == {1}
 
 
+@pytest.fixture
+def interruptible():
+    """A shell that runs the tests in the background has them ignore Ctrl-C."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("output", FORMATS)
 def test_a_signal_keeps_the_old_output(monkeypatch, capsys, number, output):

@@ -54,10 +54,9 @@ def polygon_mass(places, window, bandwidth, kernel="gaussian"):
     if power:
         nodes, weights = np.polynomial.legendre.leggauss(40)
         u = ((nodes + 1) / 2) ** 2  # the squared radius of a disc, as a share of the kernel's
-        discs = shapely.buffer(
-            shapely.points(places)[:, None],
-            np.sqrt(u * (2 * power + 4) / np.sinc(1 / 64)),
-            quad_segs=32,
+        radii = np.sqrt(u * (2 * power + 4) / np.sinc(1 / 64))
+        discs = np.column_stack(
+            [shapely.buffer(shapely.points(places), r, quad_segs=32) for r in radii]
         )
         covered = shapely.area(shapely.intersection(discs, window)) / shapely.area(discs)
         return covered @ (weights * u**1.5 * power * (power + 1) * (1 - u) ** (power - 1))
