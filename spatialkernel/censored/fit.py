@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from .._labels.metadata import per
+from .._labels.options import checked_level
 from .bandwidths import PRIOR_SHAPE, Fixed, Posterior, cross_validated, reference_bandwidth
 from .bootstrap import intervals
 from .estimate import Estimate
@@ -140,8 +141,8 @@ def _check_bandwidth(bandwidth: Any, prior: Any) -> None:
 
 
 def _check_bootstrap(level: Any, resamples: Any) -> None:
-    if level is not None and not _is_between(level, 0, 1):
-        raise ValueError(f"level={level!r} must lie between 0 and 1, such as 0.95")
+    if level is not None:
+        checked_level(level)
     if not (isinstance(resamples, Integral) and 20 <= int(resamples) <= _MAX_RESAMPLES):
         raise ValueError(f"resamples={resamples!r} must be a whole number, 20 to {_MAX_RESAMPLES}")
 

@@ -107,11 +107,11 @@ def random_spheres(
     """
     sizes = np.array(radii, float)
     if sizes.ndim != 1 or not sizes.size or not np.all((sizes > 0) & np.isfinite(sizes)):
-        raise ValueError(f"radii is {sizes}; give a flat list of positive numbers")
+        raise ValueError(f"radii={sizes}: give a flat list of positive numbers")
     if not 0 < volume_fraction <= _DENSEST:
-        raise ValueError(f"volume_fraction is {volume_fraction}; give above 0 and up to {_DENSEST}")
+        raise ValueError(f"volume_fraction={volume_fraction}: give above 0 and up to {_DENSEST}")
     if depth is not None and not depth > 0:
-        raise ValueError(f"depth is {depth}; give a positive number")
+        raise ValueError(f"depth={depth}: give a positive number")
     volume = 4 / 3 * np.pi * (sizes**3).sum() / volume_fraction
     depth = depth or np.cbrt(volume)
     box = np.array([depth, *[np.sqrt(volume / depth)] * 2])

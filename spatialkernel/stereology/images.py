@@ -10,8 +10,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from skimage.measure import label
 
+from .._labels.options import positive
 from .probes import LINE, PLANE, Floats
-from .sample import FEWEST_CUTS, Sample, positive, warn_unless_circular
+from .sample import FEWEST_CUTS, Sample, warn_unless_circular
 from .segments import SHAPE_PIXELS, Integers, Runs, phases, section_runs
 from .unfold import unfold
 
@@ -70,7 +71,7 @@ def unfold_image(
     10
     """
     if probe not in ("sections", "chords"):
-        raise ValueError(f"probe is {probe!r}; give 'sections' or 'chords'")
+        raise ValueError(f"probe={probe!r}: give 'sections' or 'chords'")
     pixel_size = positive("pixel_size", pixel_size)
     planes = _planes(image, background, split)
     if probe == "chords":

@@ -10,9 +10,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.signal import fftconvolve
 
+from .._labels.options import checked_level, positive
 from .probes import Floats
 from .results import CURVES, Variables, banded, dataset
-from .sample import checked_grid, checked_level, positive
+from .sample import checked_grid
 from .unfold import chord_sample
 from .units import checked_units, described
 
@@ -80,7 +81,7 @@ def unfold_chords_erm(
         chosen["erm_bandwidth"] = _erm_bandwidth(mass, pilot_width)
         bandwidth = positive("undersmoothing", undersmoothing) * chosen["erm_bandwidth"]
     if not BANDWIDTHS[0] / 5 <= positive("bandwidth", bandwidth) < 1:
-        raise ValueError(f"bandwidth is {bandwidth:g}; give a number from 0.001 to below 1")
+        raise ValueError(f"bandwidth={bandwidth:g}: give a number from 0.001 to below 1")
     if not _usable(pilot_width):
         pilot_width = bandwidth
     grid = np.linspace(0, scale, 201) if radius is None else checked_grid(radius)
@@ -99,7 +100,7 @@ def unfold_chords_erm(
 def _scale(max_radius: float | None, largest: float) -> float:
     scale = float(largest) if max_radius is None else positive("max_radius", max_radius)
     if scale < largest:
-        raise ValueError(f"max_radius is {scale:g}; give at least {largest:g}, the largest cut")
+        raise ValueError(f"max_radius={scale:g}: give at least {largest:g}, the largest cut")
     return scale
 
 
@@ -107,7 +108,7 @@ def _band_range(given: tuple[float, float] | None, scale: float) -> tuple[float,
     if given is None:
         return 0.1 * scale, 0.9 * scale
     if np.shape(given) != (2,) or not 0 < given[0] < given[1] <= scale:
-        raise ValueError(f"band_range is {given}; give two rising radii between 0 and {scale:g}")
+        raise ValueError(f"band_range={given}: give two rising radii between 0 and {scale:g}")
     return given
 
 

@@ -91,21 +91,6 @@ def _as_numbers(name: str, given: NDArray[Any]) -> Floats:
     return given.astype(float)
 
 
-def positive(name: str, value: Any) -> float:
-    number = np.asarray(value)
-    if number.ndim or number.dtype.kind not in "iuf":
-        raise TypeError(f"{name} is {value!r}; give one positive number")
-    if not 0 < number < np.inf:
-        raise ValueError(f"{name} is {value}; give a positive, finite number")
-    return float(number)
-
-
-def checked_level(level: float) -> float:
-    if positive("level", level) >= 1:
-        raise ValueError(f"level is {level}; give a probability between 0 and 1, such as 0.95")
-    return float(level)
-
-
 def checked_grid(radius: ArrayLike) -> Floats:
     grid = np.array(radius, ndmin=1)
     if grid.dtype.kind not in "iuf":
@@ -113,7 +98,7 @@ def checked_grid(radius: ArrayLike) -> Floats:
             f"radius has the type {grid.dtype}; give the radii of the output as numbers"
         )
     if grid.ndim != 1 or not grid.size or not np.all(np.isfinite(grid) & (grid >= 0)):
-        raise ValueError(f"radius is {grid}; give a flat list of finite radii, none negative")
+        raise ValueError(f"radius={grid}: give a flat list of finite radii, none negative")
     return grid.astype(float)
 
 

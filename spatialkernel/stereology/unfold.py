@@ -5,12 +5,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
+from .._labels.options import checked_level, positive
 from .band import uncertain_intensity
 from .binning import bin_sample
 from .estimate import estimate
 from .probes import LINE, PLANE
 from .results import unfolded
-from .sample import Sample, checked_grid, checked_level, checked_sizes, positive
+from .sample import Sample, checked_grid, checked_sizes
 from .units import checked_units
 
 _THREADS = ThreadpoolController()

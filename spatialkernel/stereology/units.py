@@ -24,7 +24,7 @@ def unit_symbol(text: str) -> str | None:
 def checked_units(units: str | None) -> str | None:
     if units is not None and (not isinstance(units, str) or unit_symbol(units) is None):
         raise ValueError(
-            f"units is {units!r}; give one of {', '.join(_SPELLINGS)}, or none for any other unit"
+            f"units={units!r}: give one of {', '.join(_SPELLINGS)}, or none for any other unit"
         )
     return units and unit_symbol(units)
 

@@ -63,9 +63,9 @@ def test_a_given_bandwidth_works_in_any_unit():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_radius": 0.5}, "max_radius is 0.5"),
-        ({"bandwidth": 2}, "bandwidth is 2"),
-        ({"band_range": (0.5, 0.2)}, "band_range is"),
+        ({"max_radius": 0.5}, "max_radius=0.5"),
+        ({"bandwidth": 2}, "bandwidth=2"),
+        ({"band_range": (0.5, 0.2)}, "band_range="),
         ({"probe_length": 1e9}, "pilot bandwidth"),
     ],
 )

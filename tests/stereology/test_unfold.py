@@ -226,10 +226,10 @@ GOOD = np.linspace(1, 2, 50)
         ({"radii": [*[0.5] * 99, 1, 2, 3, 4]}, "hardly any"),
         ({"radii": GOOD.reshape(5, 10)}, "shape"),
         ({"radii": [*GOOD, 1e30]}, "ratio above"),
-        ({"radii": GOOD, "level": 95}, "level is 95"),
-        ({"radii": GOOD, "section_area": 0}, "section_area is 0"),
-        ({"radii": GOOD, "radius": [-1]}, "radius is"),
-        ({"radii": GOOD, "units": "furlong"}, "units is 'furlong'"),
+        ({"radii": GOOD, "level": 95}, "level=95"),
+        ({"radii": GOOD, "section_area": 0}, "section_area=0"),
+        ({"radii": GOOD, "radius": [-1]}, "radius="),
+        ({"radii": GOOD, "units": "furlong"}, "units='furlong'"),
     ],
 )
 def test_bad_input_is_named(arguments, message):

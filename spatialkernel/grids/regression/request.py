@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..._labels.axes import Dims, listed
 from ..._labels.metadata import float_dtype, labelled
+from ..._labels.options import checked_level
 from ..._numerics.regression.ladder import Ladder
 from . import scattered
 from .job import Output, Regression, Rule
@@ -36,8 +37,7 @@ class Request:
     widths: Any = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.level < 1:
-            raise ValueError(f"level={self.level!r} must lie between 0 and 1, such as 0.95")
+        checked_level(self.level)
 
     def apply(self, data: Data, fit: Callable[["Fitter"], xr.Dataset]) -> xr.Dataset:
         """Fit an array, or each numeric variable that has the named dimensions."""
