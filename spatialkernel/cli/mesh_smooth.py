@@ -85,4 +85,10 @@ def _smoothed(smoother: Any, maps: Any, options: argparse.Namespace) -> Any:
     import dask.array as da
 
     with scheduler(options):
-        return smoother(da.from_array(maps, (-1, _MAPS_A_CHUNK))).compute()
+        from distributed import get_client
+
+        # The maps stay out of the graph, and every worker gets a copy, so that one may die.
+        blocks = [maps[:, k : k + _MAPS_A_CHUNK] for k in range(0, maps.shape[1], _MAPS_A_CHUNK)]
+        sent = get_client().scatter(blocks, broadcast=True, hash=False)
+        lazy = [da.from_delayed(s, b.shape, b.dtype) for s, b in zip(sent, blocks, strict=True)]
+        return smoother(da.concatenate(lazy, axis=1)).compute()
