@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from .blocks import NETCDF_LOCK, Stored, chunk_shape
+from .blosc import check_chunks
 from .netcdf3 import check_complete
 from .paths import is_zarr_store, reading
 
@@ -216,7 +217,10 @@ def _lazy(variable: xr.Variable, dims: Any, path: Path, full: PurePosixPath) -> 
 def _read_zarr(path: Path, name: str, region: Any) -> Any:
     import zarr
 
-    return zarr.open_array(path / name if (path / name).is_dir() else path, mode="r")[region]
+    folder = path / name if (path / name).is_dir() else path
+    array = zarr.open_array(folder, mode="r")
+    check_chunks(array, folder, region)
+    return array[region]
 
 
 def _read_netcdf(path: Path, name: str, region: Any) -> Any:

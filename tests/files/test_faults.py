@@ -172,6 +172,14 @@ def test_first_runs_at_once_and_from_a_read_only_install(tmp_path):
         np.testing.assert_allclose(open_array(f"{k}.nc"), open_array("local.nc"), rtol=1e-4)
 
 
+def test_a_blosc_chunk_that_lacks_one_byte_is_refused(capfd):
+    assert main(smooth("out.zarr")) == 0
+    chunk = Path("out.zarr", "v", "2.2")
+    os.truncate(chunk, chunk.stat().st_size - 1)
+    assert main(smooth("new.nc", source="out.zarr")) == 1
+    assert "chunk 2.2 is cut short" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("source", FORMATS)
 def test_a_truncated_input_gives_no_output(capfd, source):
     assert main(smooth(source)) == 0
