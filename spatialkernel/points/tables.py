@@ -11,6 +11,7 @@ import shapely
 import xarray as xr
 
 from .._chunks.parts import Parts
+from .._chunks.windows import is_lazy
 from .._labels.crs import crs_of
 
 _ARRAY_COLUMNS = ("x", "y", "z")
@@ -120,7 +121,7 @@ def _of_columns(columns: dict[Any, Any], dtypes: Any, geometry: Any, crs: Any, i
                 "points; give one value for each point"
             )
     dtypes = dict(dtypes) | {name: values.dtype for name, values in columns.items()}
-    if any(hasattr(values, "dask") for values in columns.values()):
+    if is_lazy(list(columns.values())):
         parts, sizes = _lazy_parts(columns)
         return Table(parts, dtypes, geometry, crs, sizes)
     return Table(Parts([columns]), dtypes, geometry, crs, (lengths[0],), index)
