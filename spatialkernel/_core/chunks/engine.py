@@ -38,5 +38,9 @@ def map_windows(
     sides, threads, _ = fit_tiles(job, block, thread_count(), memory_budget())
     whole = tuple(slice(0, size) for size in shape)
     windows = Windows(arrays, outputs, halos, whole, (0,) * len(shape))
-    thread_map(lambda tile: job.fill(windows[tile]), tiles(shape, sides), threads)
+    if threads > 1:
+        thread_map(lambda tile: job.fill(windows[tile]), tiles(shape, sides), threads)
+    else:
+        for tile in tiles(shape, sides):
+            job.fill(windows[tile])
     return outputs
