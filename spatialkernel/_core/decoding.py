@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .chunks.slivers import merged
 from .units import units_of
 
 _FILLS = ("_FillValue", "missing_value", "nodata", "nodatavals")
@@ -30,11 +31,11 @@ def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def decoded(data: xr.DataArray) -> xr.DataArray:
     """Plain, unpacked numbers, with NaN where missing, whether or not xarray has decoded them.
 
-    Lazy stays lazy. An array that declares nothing comes back as it is, integers included.
+    Lazy stays lazy, with slivers merged. If nothing is declared, even integers stay as they are.
     """
     if hasattr(data.data, "magnitude"):  # a pint quantity
         data = data.copy(deep=False, data=data.data.magnitude).assign_attrs(units=units_of(data))
-    values, dtype = data.data, float_dtype(data.dtype)
+    values, dtype = merged(data.data), float_dtype(data.dtype)
     if isinstance(getattr(values, "_meta", None), np.ma.MaskedArray):
         plain = np.empty((0,) * values.ndim, dtype)
         values = values.astype(dtype).map_blocks(np.ma.filled, np.nan, meta=plain)

@@ -82,8 +82,6 @@ def _bounds(holder: xr.Dataset | xr.Coordinates) -> set[str]:
 
 def sorted_values(data: xr.DataArray, dims: Sequence[Hashable], axes: Sequence[Axis]) -> Any:
     """The NumPy or dask array, `decoded`, in the order `dims` and sorted along `axes`."""
-    if _is_chunked(data) and result_chunks(data.chunks or ()) != data.chunks:
-        data = data.chunk(_result_chunks(data))
     return _reordered(decoded(data).data, data.dims, {a.dim: a.order for a in axes}, dims)
 
 

@@ -84,9 +84,11 @@ bench_budget_4000 = partial(budget, (12_000, 4000), *LINES)
 def bench_slivers():
     """Stored profile by profile, as instruments do, and opened with the file's own chunks."""
     jobs = {
-        "reading alone": lambda data: data,
         "rodeo": lambda data: sk.rodeo(data, slope="range"),
         "iterated_smooth": lambda data: sk.iterated_smooth(data, {"time": "30s", "range": 100}),
+        "iterated_smooth, cropped and masked": lambda data: sk.iterated_smooth(
+            (1e6 * data[9:, 5:]).where(data[9:, 5:] > 0), {"time": "30s", "range": 100}
+        ),
     }
     for shape in (8000, 300), (2000, 3276):
         with tempfile.TemporaryDirectory() as folder:
@@ -94,7 +96,7 @@ def bench_slivers():
             with xr.open_dataarray(f"{folder}/in.nc") as stored:
                 for name, job in jobs.items():
                     thin, whole = (
-                        best_time(lambda n=n, job=job: job(stored.chunk(time=n)).compute(), 2)
+                        best_time(lambda n=n, job=job: job(stored.chunk(time=n)).compute())
                         for n in (1, shape[0] // 2)
                     )
                     figure = f"{thin / whole:.1f}× ({thin:.2f} s against {whole:.2f} s)"

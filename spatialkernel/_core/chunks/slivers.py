@@ -12,7 +12,11 @@ _MERGED_CELLS, _FEWEST_MERGED = 2**21, 2
 
 def merged(array: Any) -> Any:
     """A dask array with the chunks of its results. Any other array comes back as it is."""
-    return array.rechunk(result_chunks(array.chunks)) if hasattr(array, "dask") else array
+    if not hasattr(array, "dask") or (chunks := result_chunks(array.chunks)) == array.chunks:
+        return array
+    from .long_reads import rechunked
+
+    return rechunked(array, chunks, {})
 
 
 def result_chunks(chunks: tuple[tuple[int, ...], ...]) -> tuple[tuple[int, ...], ...]:
