@@ -1,7 +1,9 @@
 """Map and fold over the parts of a data set: at once on threads, or as a dask graph."""
 
+import operator
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise, product
 from typing import Any
 
@@ -52,8 +54,9 @@ class Parts:
         extras = [()] * len(self) if each is None else [(extra,) for extra in each]
         if not any(parts.is_lazy for parts in (self, *inputs)):
             values = [parts.items[0] for parts in inputs]
-            calls = zip(self.items, extras, strict=True)
-            return Parts(thread_map(lambda call: function(call[0], *call[1], *values), calls))
+            pairs = zip(self.items, extras, strict=True)
+            calls = [partial(function, item, *extra, *values) for item, extra in pairs]
+            return Parts(thread_map(operator.call, calls))
         from dask.task_spec import DataNode, Task, TaskRef
 
         own, *inputs = (parts.lazy() for parts in (self, *inputs))
