@@ -36,6 +36,9 @@ from .significance import TESTED_REACH, critical_score, effective_size, signed_r
 
 # A width that was chosen by the labels is like the best of this many independent tests.
 WIDTHS_TRIED = 3
+# With these second-order terms, a ratio of small counts and its logarithm are within three errors
+# of the truth as often as a normal estimate is.
+SKEW, LOG_SKEW = 7, 2
 _FAINTEST_SQUARE = 1e-6  # of one point's squared peak
 
 
@@ -195,6 +198,32 @@ def _estimator(
     )
 
 
+class _Sides:
+    """The sums of the cases (0) and the controls (1), with weights scaled to count points.
+
+    `one` is what a typical point of either side adds to a sum, Σ k² / Σ k.
+    """
+
+    def __init__(self, sums: KernelSums, tally: Tally, height: float) -> None:
+        units = tally.squares / tally.totals
+        self.units, self.sizes, self.height = units, tally.totals / units, height
+        self.plain = [sums.plain(k)[0] / units[k] for k in (0, 1)]
+        self.mixed = [sums.mixed(k)[0] / units[k] for k in (0, 1)]
+        self.squared = [sums.squared(k)[0] / units[k] ** 2 for k in (0, 1)]
+        self.total, squares = self.plain[0] + self.plain[1], self.mixed[0] + self.mixed[1]
+        self.total[self.total <= FAINTEST * height] = np.nan
+        # So far out that the squares are lost, the nearest point has nearly all the weight.
+        is_known = squares > _FAINTEST_SQUARE * height**2
+        self.one = np.where(is_known, squares / self.total, self.total)
+
+    def local_weight(self, side: int) -> Array:
+        return (self.squared[side] + self.one**2) / (self.mixed[side] + self.one**2)
+
+    def step(self, side: int) -> Array:
+        """The variance of a side's sum over its mean. Where it has few points, both sides say."""
+        return (self.squared[side] + self.one**2) / (self.plain[side] + self.one)
+
+
 @dataclass(frozen=True)
 class _Risk(Estimator):
     """`score` is the signed root deviance where a cell is near enough to the points to test."""
@@ -205,39 +234,32 @@ class _Risk(Estimator):
 
     def formula(self, sums: KernelSums, tally: Tally, category: int) -> dict[str, Array]:
         sums.clip()
-        return self._test(sums, tally) | self._ratio(sums, tally)
+        sides = _Sides(sums, tally, min(term.kernel.height for term in self.terms))
+        return self._test(sides) | self._ratio(sides)
 
-    def _ratio(self, sums: KernelSums, tally: Tally) -> dict[str, Array]:
-        cases, controls = (sums.plain(label)[0] for label in (0, 1))
-        case_variance, control_variance = (sums.squared(label)[0] for label in (0, 1))
-        faintest = self.faintest(tally)
-        controls[controls <= faintest[1]] = np.nan
-        scale = np.divide(tally.totals[1], tally.totals[0]) if self.normalize else 1
-        ratio = cases / controls
-        error = np.sqrt(case_variance + ratio**2 * control_variance) / controls
-        if not self.log:
-            return {"estimate": ratio * scale, "stderr": error * scale}
-        ratio[cases <= faintest[0]] = np.nan
-        return {"estimate": np.log(ratio * scale), "stderr": error / ratio}
-
-    def _test(self, sums: KernelSums, tally: Tally) -> dict[str, Array]:
-        units = tally.squares / tally.totals  # the weight that counts as one point, on each side
-        sizes = tally.totals / units
-        overall, height = sizes[0] / sizes.sum(), min(term.kernel.height for term in self.terms)
-        cases, controls = (sums.plain(k)[0] / units[k] for k in (0, 1))
-        mixed = [sums.mixed(k)[0] / units[k] for k in (0, 1)]
-        total, squares = cases + controls, mixed[0] + mixed[1]
-        total[total <= FAINTEST * height] = np.nan
-        is_near = squares > total * height * math.exp(-(TESTED_REACH**2) / 2)
-        # So far out that the squares are lost, the nearest point has nearly all the weight.
-        is_known = squares > _FAINTEST_SQUARE * height**2
-        size = np.where(is_known, effective_size(total, squares, sizes.sum()), 1)
+    def _test(self, sides: _Sides) -> dict[str, Array]:
+        count = sides.sizes.sum()
+        overall = sides.sizes[0] / count
+        size = effective_size(sides.total, sides.total * sides.one, count)
         if any(term.is_mixed for term in self.terms):  # weights may be heavier here than overall
-            one = (squares / total) ** 2
-            local = [(sums.squared(k)[0] / units[k] ** 2 + one) / (mixed[k] + one) for k in (0, 1)]
-            size /= np.where(is_known, (1 - overall) * local[0] + overall * local[1], 1)
-        score = signed_root(cases / total, size, overall)
+            size /= (1 - overall) * sides.local_weight(0) + overall * sides.local_weight(1)
+        score = signed_root(sides.plain[0] / sides.total, size, overall)
         chance = erfc(np.abs(score) / math.sqrt(2))
         if self.tests > 1:
             chance = -np.expm1(self.tests * np.log1p(-chance))
+        is_near = sides.one > sides.height * math.exp(-(TESTED_REACH**2) / 2)
         return {"p_value": chance, "score": score * is_near}
+
+    def _ratio(self, sides: _Sides) -> dict[str, Array]:
+        """Poisson errors, widened where few points make the estimate skewed."""
+        (cases, controls), steps = sides.plain, [sides.step(0), sides.step(1)]
+        for side in sides.plain if self.log else [controls]:
+            side[side <= FAINTEST * sides.height] = np.nan
+        scale = sides.sizes[1] / sides.sizes[0] if self.normalize else np.divide(*sides.units)
+        factor, of_controls = scale / controls, steps[1] / controls
+        if self.log:
+            variance = sum(v * (1 + LOG_SKEW * v) for v in (steps[0] / cases, of_controls))
+            return {"estimate": np.log(cases * factor), "stderr": np.sqrt(variance)}
+        shared = cases * of_controls
+        variance = cases * (steps[0] + shared) + SKEW * (steps[0] + 2 * shared) ** 2
+        return {"estimate": cases * factor, "stderr": np.sqrt(variance) * factor}

@@ -19,7 +19,7 @@ from scipy.optimize import brentq
 
 import spatialkernel as sk
 from tests.points.oracles import kernels, peak_error, some_cells, terms
-from tests.points.patterns import KINDS, SQUARE, held_out, simulate
+from tests.points.patterns import KINDS, SQUARE, held_out, risk_misses, simulate
 
 from .harness import best_time, report, report_speed, run_measured
 
@@ -235,6 +235,26 @@ def bench_random_labels():
 
 def bench_random_labels_auto():
     _random_labels("auto", [(30, 1000), (300, 1000), (3000, 3000)], 100)
+
+
+def bench_risk_errors():
+    """Cells over three errors from the truth, and within 1.96."""
+    settings = {
+        "": {},
+        ", weighted": {"spread": 0.8},
+        ", adaptive": {"adaptive": True},
+    }
+    for truth in ("flat", "sloping"):
+        for name, options in settings.items():
+            found = np.array(
+                [risk_misses(cases, truth == "flat", 30, **options) for cases in (30, 300, 3000)]
+            )
+            for scale, (beyond, covered) in zip(
+                ("risk", "log risk"), found.transpose(1, 2, 0), strict=True
+            ):
+                figure = " ".join(f"{share:.2%}" for share in beyond) + " beyond 3 errors; "
+                figure += " ".join(f"{share:.1%}" for share in covered) + " within 1.96"
+                report(f"{truth} {scale}{name}: 30, 300, 3000 cases", figure, "0.3%; 95%")
 
 
 def bench_risk():

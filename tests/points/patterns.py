@@ -48,3 +48,29 @@ def held_out(points, window, bandwidth, seed=0):
     train, test = np.array_split(np.random.default_rng(seed).permutation(points), 2)
     values = sk.intensity(train, bandwidth, window=window, at=test, normalize=True)
     return float(np.log(0.99 * values * window.area + 0.01).mean())
+
+
+def risk_misses(cases, is_flat, maps, spread=0.0, kind="scales", width=0.04, **options):
+    """For the risk and its log: the shares of cells beyond 3 errors of the truth, and within 1.96.
+
+    Labels are drawn for fixed people, with weights whose logarithms have this `spread`. The truth
+    is the ratio of the expected sums, so it has the smoothing's bias.
+    """
+    rng = np.random.default_rng(cases)
+    people = simulate(kind, cases + max(cases, 1500), cases)
+    odds = np.ones(len(people)) if is_flat else np.exp(1.5 * np.sin(5 * people.sum(axis=1)))
+    odds *= cases / (len(people) - cases) / odds.mean()
+    chances, found = odds / (1 + odds), []
+    options |= {"window": SQUARE, "resolution": 1 / 40, "level": None, "normalize": False}
+    expected = (chances, 1 - chances)
+    truth = sk.relative_risk(people, people, width, weights=expected, **options).estimate.values
+    for _ in range(maps):
+        is_case, weights = rng.random(len(people)) < chances, rng.lognormal(0, spread, len(people))
+        sides = {"weights": (weights[is_case], weights[~is_case])} if spread else {}
+        for log in (False, True):
+            risk = sk.relative_risk(
+                people[is_case], people[~is_case], width, log=log, **sides, **options
+            )
+            z = abs(risk.estimate.values - (np.log(truth) if log else truth)) / risk.stderr.values
+            found.append([np.mean(z[np.isfinite(z)] > 3), np.mean(z[np.isfinite(z)] < 1.96)])
+    return np.reshape(found, (maps, 2, 2)).mean(axis=0)

@@ -27,8 +27,9 @@ def test_relative_risk_against_exact_sums(edge):
         CASES, CONTROLS, 0.8, window=ISLANDS, at=places, edge=edge, log=True, normalize=False
     )
     np.testing.assert_allclose(logs.estimate, np.log(a.sum(1) / b.sum(1)), atol=1e-3)
-    variance = sum((k**2).sum(1) / k.sum(1) ** 2 for k in (a, b))
-    np.testing.assert_allclose(logs.stderr, np.sqrt(variance), 1e-3)
+    one = (np.hstack([a, b]) ** 2).sum(1) / np.hstack([a, b]).sum(1)
+    first_order = [((k**2).sum(1) + one**2) / (k.sum(1) + one) / k.sum(1) for k in (a, b)]
+    np.testing.assert_allclose(logs.stderr, sum(v + 2 * v**2 for v in first_order) ** 0.5, 2e-3)
 
 
 def test_risk_and_mark_intervals_cover_the_truth():

@@ -13,7 +13,7 @@ from spatialkernel.points.bandwidth.smoothing import choose_smoothing
 from spatialkernel.points.inputs.study import Study
 from spatialkernel.points.relative_risk import _read_both
 from tests.points.oracles import kernels
-from tests.points.patterns import SQUARE, simulate
+from tests.points.patterns import SQUARE, risk_misses, simulate
 
 RNG = np.random.default_rng(0)
 PEOPLE = simulate("scales", 1500, 3)
@@ -78,6 +78,29 @@ def test_random_labels_with_the_default_width():
     risks = [sk.relative_risk(points[:100], points[100:], **MAP) for points in maps]
     assert sum(bool(risk.significant.any()) for risk in risks) <= 2
     assert np.mean([(risk.p_value < 0.05).mean() for risk in risks]) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("cases", "is_flat", "options"),
+    [
+        (30, True, {}),
+        (300, True, {"width": 0.06}),
+        (100, False, {"spread": 0.8}),
+        (3000, False, {}),
+    ],
+)
+def test_three_errors_are_passed_as_rarely_as_they_claim(cases, is_flat, options):
+    beyond, covered = risk_misses(cases, is_flat, 16, **{"kind": "uniform"} | options).T
+    assert (beyond < 0.006).all()
+    assert (covered > 0.94).all()
+
+
+def test_errors_of_many_points_are_the_spread_of_the_estimate():
+    points, places = RNG.random((40_000, 2)), RNG.uniform(0.1, 0.9, (300, 2))
+    for log in (False, True):
+        risk = sk.relative_risk(points[:9000], points[9000:], 0.04, at=places, log=log, level=None)
+        expected = ((1 / 9000 + 1 / 31_000) / (4 * np.pi * 0.04**2)) ** 0.5
+        assert risk.stderr.mean() == pytest.approx(expected, rel=0.06)
 
 
 def test_controls_weighted_by_population():

@@ -1,1 +1,1 @@
-"""RadialKernel sums over points, and kernel masses in polygons."""
+"""Kernel sums over points, and kernel masses in polygons."""

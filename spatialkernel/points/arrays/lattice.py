@@ -95,9 +95,9 @@ class Lattice:
             spread = apply_band(band, spread, len(widths) - 1 - axis)
         return spread
 
-    def read(self, coefficients: Array, places: Array) -> Array:
-        """The spline's values; 0 off the lattice."""
-        out = np.zeros(len(places))
+    def read(self, coefficients: Array, places: Array, out: Array | None = None) -> Array:
+        """The spline's values; 0 off the lattice. `out`, if given, must hold zeros."""
+        out = np.zeros(len(places)) if out is None else out
         _transfer(frozen(places), frozen(None), *self._frame(), frozen(coefficients).ravel(), out)
         return out
 

@@ -6,6 +6,8 @@ the same linear map, so that ratios and differences of the sums are consistent.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -28,10 +30,6 @@ _PAIRS_A_TILE = 2**22
 _POINTS_A_THREAD = 2**16
 
 
-def _in_turn(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    return [function(item) for item in items]
-
-
 def rows(weights: Array | None) -> Iterable[Array | None]:
     return [None] if weights is None else weights
 
@@ -51,7 +49,7 @@ class Summer:
     """
 
     kernel: RadialKernel
-    run: Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]] = _in_turn
+    run: Callable[[Any, Any], Iterable[Any]] = map
     threads: int = 1
     nodes: float | None = None
 
@@ -101,17 +99,18 @@ class Summer:
     def _through(
         self, lattice: Lattice, widths: Array, sources: Array, weights: Array | None, places: Array
     ) -> Array:
-        def one(row: Array | None) -> Array:
-            spreads = self.run(
-                lambda part: lattice.spread(sources[part], None if row is None else row[part]),
-                self._shares(len(sources) - lattice.size, len(sources)),
-            )
-            field = lattice.filtered(sum(spreads[1:], spreads[0]), widths)
-            parts = self._shares(len(places), len(places))
-            return np.concatenate(self.run(lambda part: lattice.read(field, places[part]), parts))
-
-        sums = [one(row) for row in rows(weights)]
-        return sums[0][None] if len(sums) == 1 else np.stack(sums)
+        sums = np.zeros((1 if weights is None else len(weights), len(places)))
+        shares = self._shares(len(sources) - lattice.size, len(sources))
+        parts = self._shares(len(places), len(places))
+        for row, out in zip(rows(weights), sums, strict=True):
+            jobs = [
+                partial(lattice.spread, sources[s], row if row is None else row[s]) for s in shares
+            ]
+            first, *others = self.run(call, jobs)
+            field = lattice.filtered(sum(others, first), widths)
+            reads = [partial(lattice.read, field, places[part], out[part]) for part in parts]
+            list(self.run(call, reads))
+        return sums
 
     def _shares(self, work: int, size: int) -> list[slice]:
         count = max(min(self.threads, work // _POINTS_A_THREAD), 1)
@@ -141,9 +140,9 @@ class Summer:
             for row, out in zip(weights, sums, strict=True):
                 near.add_sums(cells, row, unit.power, NOBODY, out)
 
-        self.run(in_bulk, dense)
+        list(self.run(in_bulk, dense))
         shares = min(4 * self.threads, pairs[sparse].sum() // 2**19 + 1)
-        self.run(directly, np.array_split(sparse, shares))
+        list(self.run(directly, np.array_split(sparse, shares)))
         return _unsorted(sums, near.place_order)
 
     def _divide(self, near: Neighbours) -> tuple[list[Array], Array]:

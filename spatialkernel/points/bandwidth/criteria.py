@@ -21,6 +21,7 @@ from ..estimators import Tally
 from ..inputs.study import MAX_POINTS_IN_MEMORY, Study
 from ..methods import method_for
 from ..targets import CellGrid
+from .repeats import Repeats
 
 _SORTED_FROM = 2**18  # points; so many are worth putting in an order that suits the cache
 _STREAMED_NODES = 2**23
@@ -72,12 +73,18 @@ class WidthTrials:
     def kernel(self, width: float) -> RadialKernel:
         return RadialKernel.of(np.diag((self.aspect * width) ** 2))
 
-    def summer(self, width: float, nodes: float) -> Summer:
-        return Summer(self.kernel(width), thread_map, thread_count(), nodes)
+    def summer(self, width: float) -> Summer:
+        return Summer(self.kernel(width), thread_map, thread_count(), GRID_NODES)
 
     def in_space(self, points: Array) -> Array:
         """Coordinates in which the kernel is round."""
         return points / self.aspect
+
+    @property
+    def length_unit(self) -> str | None:
+        """None unless every axis is a length, and there are several."""
+        space = self.study.space
+        return space.unit if len(space) > 1 and not any(space.times) else None
 
     @property
     def is_streamed(self) -> bool:
@@ -102,6 +109,14 @@ class WidthTrials:
         site[order] = is_new.cumsum() - 1
         return points[order[is_new]], site
 
+    @cached_property
+    def places(self) -> tuple[Array, Array]:
+        """The same, with scattered repeats of a place taken as one."""
+        sites, site = self.sites
+        repeats = Repeats.of(self.in_space(sites), self.length_unit)
+        order = np.argsort(repeats.first)  # that of the sites suits the cache
+        return sites[repeats.first[order]], order.argsort()[repeats.place[site]]
+
 
 def _in_cache_order(block: PointBlock) -> PointBlock:
     return block.take(into_rows(block.points)[0]) if len(block.points) > _SORTED_FROM else block
@@ -120,37 +135,37 @@ class CronieVanLieshout:
     """Σ 1/λ(xᵢ) over the window's area, less 1. No edge correction; each point counts itself."""
 
     def __init__(self, trials: WidthTrials) -> None:
-        self._sample = trials
+        self._trials = trials
         self._spread: tuple[float, Lattice, Array] | None = None
 
     def __call__(self, width: float) -> float:
-        trials = self._sample
+        trials = self._trials
         if trials.is_streamed:
             total = self._streamed(width)
         else:
             points = trials.block.points
-            values = trials.summer(width, GRID_NODES).at(points, None, points)
+            values = trials.summer(width).at(points, None, points)
             total = np.reciprocal(values, out=values).sum()
         return float(total / trials.window.volume - 1)
 
     def guess(self) -> float:
         """The root for uniform points, where the edges' loss makes up for the points' own terms."""
-        trials, ndim = self._sample, len(self._sample.sides)
+        trials, ndim = self._trials, len(self._trials.sides)
         own = trials.spacing**ndim * ((2 * np.pi) ** (-ndim / 2) - (4 * np.pi) ** (-ndim / 2))
         return max(float(own / (1 / trials.sides).sum()) ** (1 / (ndim + 1)), self.narrowest)
 
     @property
     def narrowest(self) -> float:
         """Streamed points are so many that a coarse lattice's errors average out."""
-        return 1.2 * self._finest_step if self._sample.is_streamed else 0.0
+        return 1.2 * self._finest_step if self._trials.is_streamed else 0.0
 
     @property
     def _finest_step(self) -> float:
-        return float(self._sample.sides.prod() / _STREAMED_NODES) ** (1 / len(self._sample.sides))
+        return float(self._trials.sides.prod() / _STREAMED_NODES) ** (1 / len(self._trials.sides))
 
     def _streamed(self, width: float) -> float:
         """One pass spreads the points, and serves an octave of widths; another reads the sums."""
-        trials, blocks = self._sample, self._sample.study.blocks
+        trials, blocks = self._trials, self._trials.study.blocks
         octaves = max(math.floor(math.log2(width / GRID_NODES / self._finest_step)), 0)
         if self._spread is None or self._spread[0] != octaves:
             step = self._finest_step * 2**octaves * trials.aspect
@@ -174,7 +189,7 @@ def likelihood(trials: WidthTrials, width: float) -> float:
     """Σ log λ₋ᵢ(xᵢ) - ∫λ with uniform edge correction. Coincident points are left out together."""
     sites, site = trials.sites
     counts = np.bincount(site).astype(float)
-    summer = trials.summer(width, GRID_NODES)
+    summer = trials.summer(width)
     others = summer.without_own(sites, counts[None], summer.at(sites, counts[None], sites))[0]
     mass = mass_at(trials.window, summer.kernel, sites, max_nodes=2**18 + 8 * len(sites))
     logs = np.log(np.maximum(others / summer.kernel.height, 1e-300) / mass)
@@ -210,13 +225,13 @@ def _mask(trials: WidthTrials, grid: CellGrid) -> Array:
 
 
 def mark_error(trials: WidthTrials, width: float) -> float:
-    """The mean squared error of predicting each mark from those at other locations."""
-    sites, site = trials.sites
+    """The mean squared error of predicting each mark from those at other places."""
+    sites, site = trials.places
     marks = trials.block.columns["mark"]
     weights = trials.block.columns.get("weight", np.ones(len(marks)))
     marks = marks - np.average(marks, weights=weights)
     rows = np.stack([np.bincount(site, weights), np.bincount(site, weights * marks)])
-    summer = trials.summer(width, GRID_NODES)
+    summer = trials.summer(width)
     total, weighted = summer.without_own(sites, rows, summer.at(sites, rows, sites))
     predicted = np.divide(weighted, total, out=np.zeros(len(sites)), where=total > 0)
     return float(np.average((marks - predicted[site]) ** 2, weights=weights))

@@ -11,7 +11,6 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.chunks.threads import thread_count, thread_map
-from ..arrays.hashing import hashes
 from ..arrays.kernels import RadialKernel
 from ..arrays.lattice import GRID_NODES
 from ..arrays.scattered import Summer
@@ -20,14 +19,12 @@ from ..inputs.windows import ObservationWindow
 from .abramson import TRIM
 
 UNIFORM_SHARE = 0.01  # of the prediction, so that an isolated point costs a bounded amount
-ADAPTIVE_GAIN = 0.01  # in the mean log density: less is not worth a slower, less plain map
-# Of the median distance to the eighth neighbour: places that are closer count as one.
-COINCIDENT = 0.02
 # Log likelihood that each narrower step must gain, since few points often cluster by chance.
 CAUTION = 0.5
 STEP = math.sqrt(2)
 TESTED = 2**13  # sites at which the prediction is scored
-_QUADRATURE = 1024
+QUADRATURE = 1024
+_MASS_NODES = 2**16
 
 
 class PlaneSites:
@@ -42,107 +39,24 @@ class PlaneSites:
         self, points: Array, window: ObservationWindow, aspect: Array, held: Array | float = 0.0
     ) -> None:
         self.points, self.window, self.aspect, self.held = points, window, aspect, held
-        self.ndim, self.volume = len(aspect), window.volume
-        self.widest = (
-            float(np.linalg.norm((window.high - window.low)[aspect > 0] / aspect[aspect > 0])) / 2
-        )
-        self._nodes = _spread_evenly(window)
+        sides = (window.high - window.low)[aspect > 0] / aspect[aspect > 0]
+        self.volume, self.widest = window.volume, float(np.linalg.norm(sides)) / 2
+        self.nodes = _spread_evenly(window)
 
     def deviations(self, width: float) -> Array:
         return self.aspect * width + self.held
 
-    def peak(self, width: float) -> float:
-        return float(1 / (math.sqrt(2 * math.pi) * self.deviations(width)).prod())
-
-    def sums(self, width: float, index: Array | slice, weights: Array, count: int) -> Array:
-        """Over the sites `index`, with rows of weights, at the first `count` sites."""
-        return self._summer(width).at(self.points[index], weights, self.points[:count])
-
-    def masses(self, width: float, places: Array) -> Array:
-        """The kernel's mass in the window, about these places."""
-        return mass_at(self.window, self._summer(width).kernel, places, max_nodes=2**16)
-
-    def integrals(self, width: float, masses: Array) -> Array:
-        """Of the edge-corrected kernel of each of the sites that have these masses."""
-        if self.peak(width) * self.volume > len(self._nodes) / 4:  # too narrow for it to matter
-            return np.ones(len(masses))
-        rows = np.stack([1 / self.masses(width, self._nodes), np.ones(len(self._nodes))])
-        corrected, plain = self._summer(width).at(self._nodes, rows, self.points[: len(masses)])
-        return np.divide(masses * corrected, plain, out=np.ones(len(masses)), where=plain > 0)
-
-    def _summer(self, width: float) -> Summer:
+    def summer(self, width: float) -> Summer:
         kernel = RadialKernel.of(np.diag(self.deviations(width) ** 2))
         return Summer(kernel, thread_map, thread_count(), GRID_NODES)
 
 
 def _spread_evenly(window: ObservationWindow) -> Array:
     ndim, sides = len(window.low), window.high - window.low
-    count = round(min(_QUADRATURE * sides.prod() / window.volume, 2**16) ** (1 / ndim))
+    count = round(min(QUADRATURE * sides.prod() / window.volume, 2**16) ** (1 / ndim))
     mesh = np.stack(np.meshgrid(*[(np.arange(count) + 0.5) / count] * ndim), -1).reshape(-1, ndim)
     nodes = window.low + mesh * sides
     return nodes[window.contains(nodes)]
-
-
-def merge_coincident(points: Array, rows: Array, aspect: Array) -> tuple[Array, Array, float]:
-    """Places, their rows of amounts, and the distance within which places were merged."""
-    from scipy.spatial import KDTree
-
-    scaled = (points - points.min(axis=0)) / aspect
-    distinct = scaled[
-        np.unique(hashes(np.rint(scaled / (1e-9 * scaled.max() or 1))), return_index=True)[1]
-    ]
-    tree = KDTree(distinct, balanced_tree=False, compact_nodes=False)
-    near = COINCIDENT * np.median(tree.query(distinct[:_QUADRATURE], [min(9, len(distinct))])[0])
-    if not near > 0:
-        return points, rows, 0.0
-    _, first, site = np.unique(
-        hashes(np.rint(scaled / near)), return_index=True, return_inverse=True
-    )
-    return points[first], np.stack([np.bincount(site, row) for row in rows]), float(near)
-
-
-class LeftOut:
-    """Sums over the other sites of rows of amounts, at the sites that are tested.
-
-    Step k of the ladder has the width `sites.widest / STEP**k`.
-    """
-
-    def __init__(self, sites: PlaneSites, rows: Array, corrects_edges: bool, tested: int) -> None:
-        self.sites, self.rows, self.corrects_edges = sites, rows, corrects_edges
-        self.tested = tested
-        self._edges: dict[float, tuple[Array, Array]] = {}
-
-    def width(self, step: float) -> float:
-        return self.sites.widest / STEP**step
-
-    def sums(self, step: float, adaptive: bool) -> Array:
-        """With edge correction, each is divided by its integral."""
-        total, integral = np.zeros((len(self.rows), self.tested)), 0.0
-        for rung, shares in (self._rungs(step) if adaptive else {step: None}).items():
-            rows = self.rows if shares is None else self.rows * shares
-            index = slice(None) if shares is None else np.flatnonzero(shares)
-            width, own = self.width(rung), rows[:, : self.tested]
-            others = self.sites.sums(width, index, rows[:, index], self.tested)
-            others -= self.sites.peak(width) * own
-            if self.corrects_edges:
-                if rung not in self._edges:
-                    masses = self.sites.masses(width, self.sites.points[: self.tested])
-                    self._edges[rung] = masses, self.sites.integrals(width, masses)
-                masses, integrals = self._edges[rung]
-                others /= masses
-                integral += own.sum(axis=0) @ integrals / self.rows[:, : self.tested].sum()
-            total += others
-        return total.clip(0) / (integral or 1)
-
-    def _rungs(self, step: float) -> dict[float, Array]:
-        """Abramson's widths, as each site's share in the two nearest steps."""
-        amounts, width = self.rows.sum(axis=0), self.width(step)
-        pilot = self.sites.sums(width, slice(None), amounts[None], len(amounts))[0]
-        logs = np.log(np.maximum(pilot / self.sites.masses(width, self.sites.points), 1e-300))
-        up = np.maximum((logs - np.average(logs, weights=amounts)) / 2, -math.log(TRIM))
-        up /= math.log(STEP)
-        rungs = range(math.floor(up.min()), math.ceil(up.max()) + 1)
-        return {step + k: (1 - np.abs(up - k)).clip(0) for k in rungs}
 
 
 @dataclass(frozen=True)
@@ -154,39 +68,89 @@ class Optimum:
     adaptive: bool
 
 
-def log_density_score(left_out: LeftOut, step: float, adaptive: bool) -> float:
-    """The mean log of the density that the other sites predict, over the uniform density."""
-    counts, tested = left_out.rows[0], left_out.rows[0, : left_out.tested]
-    density = left_out.sums(step, adaptive)[0] * left_out.sites.volume / (counts.sum() - tested)
-    return float(np.average(np.log((1 - UNIFORM_SHARE) * density + UNIFORM_SHARE), weights=tested))
-
-
 @dataclass(frozen=True)
-class LadderSearch:
-    """Finds the step with the best `score`. Unasked, adaptive widths must win by `gain`."""
+class Prediction:
+    """What is to be predicted: rows of amounts at points, which are `share` of the pattern's.
 
-    score: Callable[[LeftOut, float, bool], float]
+    `score` judges the sums over the other sites. Unasked, adaptive widths must win by `gain`.
+    A density is corrected at the edges, and scored at some of the sites only.
+    """
+
+    points: Array
+    rows: Array
+    score: Callable[["WidthLadder", Array, float], float]
+    long_name: str
+    share: float
     gain: float
-    corrects_edges: bool
-    tested: int
+    is_density: bool
 
-    def __call__(
-        self, sites: PlaneSites, rows: Array, narrowest: float, adaptive: bool | None = False
-    ) -> tuple[LeftOut, Optimum]:
-        count = min(rows.shape[1], self.tested)
-        left_out = LeftOut(sites, rows, self.corrects_edges, count)
-        last = int(np.clip(math.log(sites.widest / max(narrowest, 1e-300), STEP), 2, 60))
+
+class WidthLadder:
+    """Scores of the widths `sites.widest / STEP**step`, down to `narrowest`."""
+
+    def __init__(self, task: Prediction, sites: PlaneSites, rows: Array, narrowest: float) -> None:
+        self.task, self.sites, self.rows = task, sites, rows
+        self.tested = min(rows.shape[1], TESTED) if task.is_density else rows.shape[1]
+        self._last = int(np.clip(math.log(sites.widest / max(narrowest, 1e-300), STEP), 2, 60))
+        self._scores: dict[bool, dict[int, float]] = {False: {}, True: {}}
+        self._edges: dict[float, tuple[Array, Array]] = {}
+
+    def width(self, step: float) -> float:
+        return self.sites.widest / STEP**step
+
+    def best(self, adaptive: bool | None = False) -> Optimum:
         # Points in one place may be repeats of one, or as many rounded ones.
-        cost = CAUTION / math.sqrt(count * rows[:, :count].sum())
+        cost = CAUTION / math.sqrt(self.tested * self.rows[:, : self.tested].sum())
         found: list[Optimum] = []
         for adapts in [False] if adaptive is False else [False, True]:
-            scores: dict[int, float] = {}
-            for step in _steps(scores, round(found[0].step) if adapts else None, last):
-                scores[step] = self.score(left_out, step, adapts) - cost * (step + adapts)
+            scores = self._scores[adapts]
+            for step in _steps(scores, round(found[0].step) if adapts else None, self._last):
+                if step not in scores:
+                    scores[step] = self.score(step, adapts) - cost * (step + adapts)
             found.append(_peak(scores, adapts))
-        return left_out, found[
-            -1 if adaptive or found[-1].score > found[0].score + self.gain else 0
-        ]
+        return found[-1 if adaptive or found[-1].score > found[0].score + self.task.gain else 0]
+
+    def score(self, step: float, adaptive: bool) -> float:
+        """Of the sums over the other sites. A density's are divided by its integral."""
+        points, tested = self.sites.points, self.tested
+        total, integral = np.zeros((len(self.rows), tested)), 0.0
+        for rung, shares in (self._abramson(step) if adaptive else {step: None}).items():
+            rows = self.rows if shares is None else self.rows * shares
+            index = slice(None) if shares is None else np.flatnonzero(shares)
+            summer, own = self.sites.summer(self.width(rung)), rows[:, :tested]
+            others = summer.at(points[index], rows[:, index], points[:tested])
+            others -= summer.kernel.height * own
+            if self.task.is_density:
+                if rung not in self._edges:
+                    self._edges[rung] = self._edge_terms(summer)
+                masses, integrals = self._edges[rung]
+                others /= masses
+                integral += own.sum(axis=0) @ integrals / self.rows[:, :tested].sum()
+            total += others
+        widest = self.sites.summer(self.width(step) * (TRIM if adaptive else 1))
+        return self.task.score(self, total.clip(0) / (integral or 1), widest.kernel.height)
+
+    def _abramson(self, step: float) -> dict[float, Array]:
+        """Abramson's widths, as each site's share in the two nearest steps."""
+        sites, amounts = self.sites, self.rows.sum(axis=0)
+        summer = sites.summer(self.width(step))
+        pilot = summer.at(sites.points, amounts[None], sites.points)[0]
+        pilot /= mass_at(sites.window, summer.kernel, sites.points, _MASS_NODES)
+        logs = np.log(np.maximum(pilot, 1e-300))
+        up = np.maximum((logs - np.average(logs, weights=amounts)) / 2, -math.log(TRIM))
+        up /= math.log(STEP)
+        rungs = range(math.floor(up.min()), math.ceil(up.max()) + 1)
+        return {step + k: (1 - np.abs(up - k)).clip(0) for k in rungs}
+
+    def _edge_terms(self, summer: Summer) -> tuple[Array, Array]:
+        """At each tested site, the kernel's mass in the window and its integral once corrected."""
+        sites, kernel, places = self.sites, summer.kernel, self.sites.points[: self.tested]
+        masses, ones = mass_at(sites.window, kernel, places, _MASS_NODES), np.ones(self.tested)
+        if kernel.height * sites.volume > len(sites.nodes) / 4:  # too narrow for it to matter
+            return masses, ones
+        inverse = 1 / mass_at(sites.window, kernel, sites.nodes, _MASS_NODES)
+        corrected, plain = summer.at(sites.nodes, np.stack([inverse, inverse**0]), places)
+        return masses, np.divide(masses * corrected, plain, out=ones, where=plain > 0)
 
 
 def _steps(scores: dict[int, float], start: int | None, last: int) -> Iterator[int]:

@@ -1,20 +1,23 @@
 """The default selector of relative risk: the width that best predicts left-out labels."""
 
+from functools import partial
+
 import numpy as np
 
 from ..._core.arrays import Array
 from ..blocks import PointBlock
 from ..sites import sample_sites
-from .automatic import best_prediction
-from .criteria import Selection, WidthTrials
-from .prediction import UNIFORM_SHARE, LeftOut
+from .automatic import predictive
+from .criteria import WidthTrials
+from .prediction import UNIFORM_SHARE, Prediction, WidthLadder
 from .selectors import SELECTORS
 
 _SITES_A_SIDE = {1: 2**15, 2: 2**15, 3: 2**13}
 _ADAPTIVE_GAIN = 2  # in the log likelihood of all the labels
+_OUT_OF_REACH = 1e-3  # of the widest kernel's peak: sums under this predict the overall share
 
 
-def _predictive_labels(trials: WidthTrials) -> Selection:
+def _of_labels(trials: WidthTrials) -> Prediction:
     blocks, size = trials.study.blocks, _SITES_A_SIDE[len(trials.aspect)]
     sides = [sample_sites(blocks.map(_side, label), size) for label in (0, 1)]
     if not all(side.weights.sum() > 0 for side in sides):
@@ -24,16 +27,14 @@ def _predictive_labels(trials: WidthTrials) -> Selection:
     # Weights are scaled to add up to the number of equal ones that would be as informative.
     cases, controls = (s.weights * s.weights.sum() / (s.weights**2 / s.counts).sum() for s in sides)
     rows = np.array([np.r_[cases, 0 * controls], np.r_[0 * cases, controls]])
-    return best_prediction(
-        trials,
+    return Prediction(
         np.vstack([side.points for side in sides]),
         rows,
         _label_score,
         "mean log probability of left-out labels",
         share=max(side.share for side in sides),
         gain=_ADAPTIVE_GAIN / rows.shape[1],
-        corrects_edges=False,
-        tested=rows.shape[1],
+        is_density=False,
     )
 
 
@@ -41,13 +42,12 @@ def _side(block: PointBlock, label: int) -> PointBlock:
     return block.take(np.flatnonzero(block.columns["label"] == label))
 
 
-def _label_score(left_out: LeftOut, step: float, adaptive: bool) -> float:
-    rows = left_out.rows
+def _label_score(ladder: WidthLadder, sums: Array, peak: float) -> float:
+    rows = ladder.rows
     overall: Array = rows.sum(axis=1, keepdims=True) / rows.sum()
-    faint = 1e-3 * left_out.sites.peak(left_out.width(step - 5 * adaptive))
-    sums = left_out.sums(step, adaptive) + faint * overall
+    sums = sums + _OUT_OF_REACH * peak * overall
     chances = (1 - UNIFORM_SHARE) * sums / sums.sum(axis=0) + UNIFORM_SHARE * overall
     return float((rows * np.log(chances / overall)).sum() / rows.sum())
 
 
-RISK_SELECTORS = {**SELECTORS, "auto": _predictive_labels}
+RISK_SELECTORS = {**SELECTORS, "auto": partial(predictive, task_of=_of_labels)}

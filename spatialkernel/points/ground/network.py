@@ -134,7 +134,7 @@ def _width(
             raise ValueError(
                 f"bandwidth={bandwidth!r} does not work with network; give 'auto' or a length"
             )
-        width = likeliest_width(network.chains, block.columns["position"])
+        width = likeliest_width(network.chains, block.columns["position"], network.space.unit)
         attrs["bandwidth_selector"] = bandwidth
     else:
         width = _given_width(

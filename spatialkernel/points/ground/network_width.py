@@ -6,19 +6,20 @@ from functools import cache
 import numpy as np
 
 from ..._core.arrays import Array
+from ..bandwidth.prediction import UNIFORM_SHARE
+from ..bandwidth.repeats import Repeats
 from .chains import Chains
 from .network_heat import NetworkHeat
 
 _FOLDS = 8  # as many columns as the solver runs for the price of about one
 _REPEATS, _SMALL = 6, 2**15  # partitions into folds, for so few sites and segments
-_UNIFORM_SHARE = 0.01  # of the density, so that no stray point rules the choice
 _FINENESS = 3  # elements a width: enough to compare widths
 _MOST_NODES = 2**22
 
 
-def likeliest_width(chains: Chains, positions: Array) -> float:
+def likeliest_width(chains: Chains, positions: Array, unit: str) -> float:
     """Points in one place are held out together, or else the width would collapse onto them."""
-    sites, counts = _sites(chains, positions)
+    sites, counts = _sites(chains, positions, unit)
     if len(sites) < 3:
         raise ValueError(
             f"no bandwidth can be chosen from points at {len(sites)} places; give it as a number"
@@ -38,7 +39,7 @@ def likeliest_width(chains: Chains, positions: Array) -> float:
     def score(octave: float) -> float:
         heat = NetworkHeat(chains, spacing * 2**octave, _FINENESS)
         density = np.mean([held_out(heat, folds) for folds in partitions], axis=0)
-        mixed = (1 - _UNIFORM_SHARE) * density + _UNIFORM_SHARE
+        mixed = (1 - UNIFORM_SHARE) * density + UNIFORM_SHARE
         return float(np.average(np.log(mixed), weights=counts))
 
     spacing = min(chains.length / len(sites), chains.diagonal / 8)
@@ -55,8 +56,10 @@ def likeliest_width(chains: Chains, positions: Array) -> float:
     )
 
 
-def _sites(chains: Chains, positions: Array) -> tuple[Array, Array]:
-    """One position for each distinct place, and how many points are there."""
-    places = np.rint(chains.places(positions) / (1e-9 * chains.diagonal)).view(complex).ravel()
-    _, firsts, counts = np.unique(places, return_index=True, return_counts=True)
-    return positions[firsts], counts.astype(float)
+def _sites(chains: Chains, positions: Array, unit: str) -> tuple[Array, Array]:
+    """One position for each place, and how many points are there."""
+    if not len(positions):
+        return positions, positions
+    positions = np.sort(positions)
+    places = Repeats.of(chains.places(positions), unit)
+    return positions[places.first], np.bincount(places.place).astype(float)

@@ -10,13 +10,11 @@ from ..._core.arrays.sphere import unit_vectors
 from ..._core.chunks.parts import add
 from ..arrays.kernels import RadialKernel
 from ..bandwidth.criteria import WidthTrials
-from ..bandwidth.prediction import PlaneSites, merge_coincident
+from ..bandwidth.prediction import QUADRATURE, PlaneSites
 from ..blocks import PointBlock
 from ..estimators import Tally
 from ..inputs.study import Study
 from .sphere_window import SphereSummer, SphereWindow
-
-_QUADRATURE = 1024
 
 
 class SphereTrials(WidthTrials):
@@ -41,7 +39,7 @@ class SphereTrials(WidthTrials):
         self.sides = np.full(2, self.volume**0.5)
         self.spacing, self.widest = (self.volume / self.count) ** 0.5, window.radius
 
-    def summer(self, width: float, nodes: float) -> Any:
+    def summer(self, width: float) -> Any:
         return SphereSummer(self.kernel(width), self.window.radius)
 
     @property
@@ -56,12 +54,6 @@ def _resultant(block: PointBlock) -> list[Any]:
     return [Tally.of(block), unit_vectors(*np.radians(block.points).T).sum(axis=0)]
 
 
-def merge_on_sphere(trials: WidthTrials, points: Array, rows: Array) -> tuple[Array, Array, float]:
-    vectors, rows, narrowest = merge_coincident(trials.in_space(points), rows, np.ones(3))
-    x, y, z = vectors.T
-    return np.degrees(np.c_[np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]), rows, narrowest
-
-
 class SphereSites(PlaneSites):
     """Distinct places in random order, and great-circle sums between them."""
 
@@ -69,18 +61,13 @@ class SphereSites(PlaneSites):
 
     def __init__(self, points: Array, window: Any, aspect: Array) -> None:
         self.points, self.window, self.aspect = points, window, aspect
-        self.ndim, self.volume, self.widest = 2, window.volume, window.radius
-        # A Fibonacci spiral, with so many nodes in the window.
-        count = min(round(_QUADRATURE * 4 * math.pi * window.radius**2 / self.volume), 2**18)
+        self.volume, self.widest = window.volume, window.radius
+        # A Fibonacci spiral, with so many nodes in the window. The whole globe needs none.
+        count = min(round(QUADRATURE * 4 * math.pi * window.radius**2 / self.volume), 2**18)
         ranks = np.arange(count) + 0.5
         lon = ranks * 180 * (3 - 5**0.5) % 360
         nodes = np.column_stack([lon, np.degrees(np.arcsin(2 * ranks / count - 1))])
-        self._nodes = nodes[window.contains(nodes)]
+        self.nodes = nodes[:0] if window.polygon is None else nodes[window.contains(nodes)]
 
-    def integrals(self, width: float, masses: Array) -> Array:
-        if self.window.polygon is None:
-            return np.ones(len(masses))
-        return super().integrals(width, masses)
-
-    def _summer(self, width: float) -> Any:
+    def summer(self, width: float) -> Any:
         return SphereSummer(RadialKernel.of(width**2 * np.eye(2)), self.window.radius)
