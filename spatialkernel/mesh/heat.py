@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
 from .._core.arrays import Array
 from .._core.arrays.clenshaw import ColumnWeights
@@ -53,7 +54,11 @@ class HeatKernel:
         is_open = self._open_edges(regions)
         own = self._own_weights(is_open, (regions == 0).astype(np.uint32), 1, np.dtype(float))
         gains = own.gains[own.rows, 0].take(self.rings.ends)
-        return self._diffusion(self._weights * (is_open > 0) * gains[:, 0] * gains[:, 1])
+        weights = self.rings.matrix(
+            self._weights * (is_open > 0) * gains[:, 0] * gains[:, 1]
+        ).copy()
+        weights.eliminate_zeros()  # so that a wall costs nothing
+        return self._diffusion(weights)
 
     def each_within(self, regions: Array, missing: Array, values: Array) -> Array:
         """As `within`, for a block of maps that each have a bit in `missing`."""
@@ -68,11 +73,11 @@ class HeatKernel:
 
     @cached_property
     def _whole(self) -> Diffusion:
-        return self._diffusion(self._weights)
+        return self._diffusion(self.rings.matrix(self._weights))
 
-    def _diffusion(self, weights: Array) -> Diffusion:
+    def _diffusion(self, weights: sparse.csr_array) -> Diffusion:
         return Diffusion(
-            self.rings.matrix(weights),
+            weights,
             self._masses,
             self._time,
             bound=2 * self._top_rate,
