@@ -102,12 +102,12 @@ def into_rows(points: Array) -> tuple[Array, Array, Array]:
 
 def extent(blocks: Parts, through: Callable[[Array], Array] | None = None) -> Parts:
     """The bounds of the points, after a function if one is given."""
-    return blocks.map(_bounds, through).fold(_union, 16)
+    return blocks.map(_bounds, through).fold(union, 16)
 
 
 def _bounds(block: PointBlock, through: Callable[[Array], Array] | None) -> Box:
     return bounds(block.points if through is None else through(block.points))
 
 
-def _union(boxes: list[Box]) -> Box:
+def union(boxes: list[Box]) -> Box:
     return np.min([low for low, _ in boxes], axis=0), np.max([high for _, high in boxes], axis=0)

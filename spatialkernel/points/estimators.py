@@ -19,7 +19,7 @@ from .targets import Target
 
 RUNGS_AN_OCTAVE = 6
 FAINTEST = 1e-5  # of one point's peak
-_STRIP_CELLS = 2**14
+_STRIP_VALUES = 2**16
 
 
 class Tally(NamedTuple):
@@ -182,7 +182,7 @@ class KernelSums:
     def _strips(self) -> Iterator[tuple[slice, "KernelSums"]]:
         """Views so small that a formula's temporary arrays stay in the cache."""
         length, *others = self.target.shape
-        step = max(_STRIP_CELLS // max(math.prod(others), 1), 1)
+        step = max(_STRIP_VALUES // max(math.prod(others) * len(self.estimator.variables), 1), 1)
         for start in range(0, length, step):
             rows, strip = slice(start, start + step), copy(self)
             strip._sums = {key: values[:, rows] for key, values in self._sums.items()}

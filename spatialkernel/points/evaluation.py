@@ -55,7 +55,9 @@ def evaluate(estimator: Estimator, smoothing: Smoothing, layout: Layout) -> dict
     if chunks is not None:
         return layout.on_target(_lazy(study, plan, window, chunks), target, estimator.variables)
     values = np.empty((len(estimator.variables), estimator.maps, *target.shape), study.dtype)
-    source = gather(study, study.blocks, plan, window, plan.size <= _CACHED_NODES).value()
+    source = gather(
+        study, study.blocks, plan, window, plan.reduces(study.size, _CACHED_NODES)
+    ).value()
     tiles = regions(_with_maps(_tiling(target.shape), estimator))
     thread_map(partial(fill_tile, source, plan=plan, window=window, whole=values), tiles)
     return layout.on_target(values, target, estimator.variables)
@@ -97,7 +99,7 @@ def _lazy(study: Study, plan: Plan, window: Any, chunks: Chunks) -> Any:
         tiles = (maps, rows, *chunks[1:])
         blocks = study.blocks.again() if start else study.blocks.lazy()
         limit = STREAMED_NODES if study.is_lazy else _CACHED_NODES
-        source = gather(study, blocks, strip, window, strip.size <= limit)
+        source = gather(study, blocks, strip, window, strip.reduces(study.size, limit))
         filled = apply_to(source, fill_tile, regions(tiles), strip, window)
         arrays.append(filled.to_array((variables, *tiles), study.dtype))
         study.has_warned = True

@@ -39,6 +39,14 @@ class Plan:
         terms = zip(self.methods, self.estimator.terms, strict=True)
         return sum(method.size * term.powers for method, term in terms)
 
+    def reduces(self, count: int, limit: int) -> bool:
+        """Whether to reduce `count` points, if that is known, to arrays of up to `limit` values.
+
+        A compact kernel's work is all in `collect`, so few points are better summed tile by tile.
+        """
+        is_sparse = 0 < count < self.size and self.estimator.terms[0].kernel.power > 0
+        return self.size <= limit and not is_sparse
+
     def on(self, region: Region) -> "Plan":
         part = self.target.part(region)
         return replace(self, target=part, methods=[method.on(part) for method in self.methods])

@@ -6,11 +6,12 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.chunks.parts import Parts
-from .arrays.hashing import hashes
+from .arrays.hashing import distinct, hashes
 from .arrays.pairs import bounds
-from .blocks import PointBlock
+from .blocks import Box, PointBlock, union
 
 _KEYS = 2.0**64
+_PIECE = 2**16  # points whose hashes stay in the cache
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,29 @@ def sample_sites(blocks: Parts, size: int) -> SiteSample:
 
 
 def _of_block(block: PointBlock, size: int) -> SiteSample:
-    keys, weights = hashes(block.points), block.columns.get("weight")
-    share = 1.5 * (size + 20) / max(len(keys), 1)
+    weights, share = block.columns.get("weight"), 1.5 * (size + 20) / max(len(block.points), 1)
     while True:
-        index = np.flatnonzero(keys < np.uint64(share * _KEYS)) if share < 1 else slice(None)
-        ones = np.ones(len(keys[index]))
-        amounts = ones if weights is None else weights[index]
-        found = _lowest(size, block.points[index], ones, amounts, keys[index])
+        index, box = _scanned(block.points, share)
+        chosen = block.take(index)
+        ones = np.ones(len(chosen.points))
+        amounts = chosen.columns.get("weight", ones)
+        found = _lowest(size, chosen.points, ones, amounts, hashes(chosen.points))
         if share >= 1 or found[-1] < 1:
             least = 1.0 if weights is None else weights.min(initial=1.0)
-            return SiteSample(*found, *bounds(block.points), least, size)
+            return SiteSample(*found, *box, least, size)
         share *= 8  # most points are duplicates
+
+
+def _scanned(points: Array, share: float) -> tuple[Array | slice, Box]:
+    """The points with the lowest hashes, and the bounds of all, in one pass through memory."""
+    if share >= 1:
+        return slice(None), bounds(points)
+    limit, found, boxes = np.uint64(share * _KEYS), [], []
+    for start in range(0, len(points), _PIECE):
+        piece = points[start : start + _PIECE]
+        found.append(start + np.flatnonzero(hashes(piece) < limit))
+        boxes.append(bounds(piece))
+    return np.concatenate(found), union(boxes)
 
 
 def _merged(samples: list[SiteSample]) -> SiteSample:
@@ -63,8 +76,7 @@ def _merged(samples: list[SiteSample]) -> SiteSample:
         weights,
         keys,
         min(share, *(sample.share for sample in samples)),
-        np.min([sample.low for sample in samples], axis=0),
-        np.max([sample.high for sample in samples], axis=0),
+        *union([(sample.low, sample.high) for sample in samples]),
         min(sample.least_weight for sample in samples),
         size,
     )
@@ -73,7 +85,7 @@ def _merged(samples: list[SiteSample]) -> SiteSample:
 def _lowest(
     size: int, points: Array, counts: Array, weights: Array, keys: Array
 ) -> tuple[Array, Array, Array, Array, float]:
-    keys, first, site = np.unique(keys, return_index=True, return_inverse=True)
-    counts, weights = (np.bincount(site, values)[:size] for values in (counts, weights))
+    keys, first, site = distinct(keys)
+    counts, weights = np.bincount(site, counts)[:size], np.bincount(site, weights)[:size]
     share = float(keys[size - 1]) / _KEYS if len(keys) > size else 1.0
     return points[first[:size]], counts, weights, keys[:size], share

@@ -171,7 +171,7 @@ def _taps(u: float) -> tuple[int, tuple[float, float, float, float]]:
 
 
 @intrinsic
-def _add_four(_: Any, array: Any, index: Any, taps: Any, share: Any) -> Any:
+def add_four(_: Any, array: Any, index: Any, taps: Any, share: Any) -> Any:
     """`array[index : index + 4] += taps × share` in one instruction, which numba would not find."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -244,7 +244,7 @@ def _transfer(
                 if ndim > 1:
                     share, row = share * along_y[b], (row + j + b) * sizes[0]
                 if out is None:
-                    _add_four(nodes, row + i, along_x, share)
+                    add_four(nodes, row + i, along_x, share)
                 else:
                     sums = _plus_four(nodes, row + i, sums, share)
         if out is not None:

@@ -71,9 +71,9 @@ def by_axis(points: Array) -> Array:
 
 def bounds(points: Array) -> tuple[Array, Array]:
     """The least and greatest coordinates, ignoring NaN; +inf and -inf if there is none."""
-    low, high = np.full(points.shape[1], np.inf), np.full(points.shape[1], -np.inf)
-    _bounds(frozen(points), low, high)
-    return low, high
+    ends = np.empty((2, points.shape[1]))
+    _bounds(frozen(points).ravel(), ends)
+    return ends[0], ends[1]
 
 
 def _sorted_keys(points: Array, low: Array, side: Array, strides: Array) -> tuple[Array, Array]:
@@ -90,15 +90,20 @@ def _ranges(starts: Array, stops: Array) -> Array:
 
 
 @jit
-def _bounds(points: Array, low: Array, high: Array) -> None:
-    for start in range(0, len(points), 2048):  # each piece is read from memory once
-        for axis in range(points.shape[1]):
-            least, greatest = low[axis], high[axis]
-            for n in range(np.uint64(start), np.uint64(min(start + 2048, len(points)))):
-                value = points[n, axis]
-                least = value if value < least else least
-                greatest = value if value > greatest else greatest
-            low[axis], high[axis] = least, greatest
+def _bounds(flat: Array, ends: Array) -> None:
+    """Pieces of 64 points are compared element by element, which compiles to vector code."""
+    size = 64 * ends.shape[1]
+    low, high = np.full(size, np.inf), np.full(size, -np.inf)
+    for start in range(0, len(flat), size):
+        for k in range(np.uint64(min(size, len(flat) - start))):
+            value = flat[np.uint64(start) + k]
+            low[k] = value if value < low[k] else low[k]
+            high[k] = value if value > high[k] else high[k]
+    for axis in range(ends.shape[1]):
+        least, greatest = np.inf, -np.inf
+        for k in range(axis, size, ends.shape[1]):
+            least, greatest = min(least, low[k]), max(greatest, high[k])
+        ends[0, axis], ends[1, axis] = least, greatest
 
 
 @jit

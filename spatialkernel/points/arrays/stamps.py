@@ -8,7 +8,7 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
 from .kernels import GRID_REACH, RadialKernel
-from .lattice import frozen
+from .lattice import add_four, frozen
 
 _CELLS_A_RUN, _CELLS_A_SWEPT_CELL = 72, 6  # stamping so many costs as much
 _MOST_RADII = 100  # along a row; the polynomials' terms cancel as the fourth power of this
@@ -119,28 +119,31 @@ def _sweep(centres: Array, weights: Array, cell: Array, power: int, out: Array) 
     The centres are in cells, in the order of their rows.
     """
     size = out.shape[1]
-    changes, first = np.zeros((size + 1, 6)), 0  # five coefficients, and the number of kernels
-    least = 0.0 if (weights >= 0).all() else -np.inf
+    changes, first = np.zeros((size + 1) * 8), 0  # five coefficients, and the number of kernels
+    least, cells_a_radius = 0.0 if (weights >= 0).all() else -np.inf, 1 / cell[0]
     for j in range(len(out)):
         while first < len(centres) and (j - centres[first, 1]) * cell[1] >= 1:
             first += 1
-        for n in range(first, len(centres)):
+        for n in range(np.uint64(first), np.uint64(len(centres))):
             room = 1 - ((centres[n, 1] - j) * cell[1]) ** 2
             if room <= 0 and centres[n, 1] > j:
                 break
-            start, count = _span(centres[n, 0], math.sqrt(max(room, 0.0)) / cell[0], size)
+            start, count = _span(centres[n, 0], math.sqrt(max(room, 0.0)) * cells_a_radius, size)
             x, w = (centres[n, 0] - size / 2) * cell[0], weights[n] if weights.size else 1.0
             a, b = room - x * x, 2 * x  # 1 - r² is a + b t - t²
-            terms = (w * a, w * b, -w, 0.0, 0.0, 1.0)
+            low, high = (a, b, -1.0, 0.0), (0.0, 1.0, 0.0, 0.0)
             if power > 1:
-                terms = (w * a * a, 2 * w * a * b, w * (b * b - 2 * a), -2 * w * b, w, 1.0)
-            for k in range(6 if count else 0):
-                changes[start, k] += terms[k]
-                changes[start + count, k] -= terms[k]
+                low, high = (a * a, 2 * a * b, b * b - 2 * a, -2 * b), (w, 1.0, 0.0, 0.0)
+            if count:
+                add_four(changes, 8 * start, low, w)
+                add_four(changes, 8 * start + 4, high, 1.0)
+                add_four(changes, 8 * (start + count), low, -w)
+                add_four(changes, 8 * (start + count) + 4, high, -1.0)
         c0 = c1 = c2 = c3 = c4 = kernels = 0.0
         for i in range(size):
-            c0, c1, c2 = c0 + changes[i, 0], c1 + changes[i, 1], c2 + changes[i, 2]
-            c3, c4, kernels = c3 + changes[i, 3], c4 + changes[i, 4], kernels + changes[i, 5]
+            at = 8 * i
+            c0, c1, c2 = c0 + changes[at], c1 + changes[at + 1], c2 + changes[at + 2]
+            c3, c4, kernels = c3 + changes[at + 3], c4 + changes[at + 4], kernels + changes[at + 5]
             t = (i - size / 2) * cell[0]
             out[j, i] = max(c0 + t * (c1 + t * (c2 + t * (c3 + t * c4))), least) if kernels else 0.0
         changes[:] = 0

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.units import converts, factor
-from ..arrays.hashing import hashes
+from ..arrays.hashing import distinct, hashes
+from ..arrays.pairs import bounds
 
 # Groups can be repeats if they are at most this wide: in metres, and in a small plot as a share of
 # the pattern's extent; with no unit, as a lesser share; always, as a share of the places' spacing.
@@ -39,10 +40,10 @@ class Repeats:
     @classmethod
     def of(cls, points: Array, unit: str | None) -> "Repeats":
         """`unit` is that of the coordinates: "" if unknown, and None if they are not lengths."""
-        points = points - points.min(axis=0)
+        points = points - bounds(points)[0]
         extent = float(points.max()) or 1.0
         rounded = np.rint(points / (1e-9 * extent))
-        _, first, place = np.unique(hashes(rounded), return_index=True, return_inverse=True)
+        _, first, place = distinct(hashes(rounded))
         tree, (nearest, eighth), spacing = _survey(points[first])
         widest = max(_widest(extent, unit), COINCIDENT * spacing)
         probes = np.flatnonzero(
@@ -52,7 +53,7 @@ class Repeats:
         if link:
             leaders = first[_leaders(tree.data, link)]
             # Another order than the first, in which the leaders of large groups come early.
-            _, kept, group = np.unique(hashes(rounded[leaders] + 1), True, True)
+            _, kept, group = distinct(hashes(rounded[leaders] + 1))
             first, place = leaders[kept], group[place]
             spacing = _survey(points[first])[2]
         return cls(first, place, spacing, COINCIDENT * spacing)
@@ -105,7 +106,7 @@ def _leaders(points: Array, link: float) -> Array:
     from scipy.spatial import KDTree
 
     # One point stands for each small cell, so that a crowd has few pairs.
-    _, first, cell = np.unique(hashes(np.floor(points / (link / 2))), True, True)
+    _, first, cell = distinct(hashes(np.floor(points / (link / 2))))
     pairs = KDTree(points[first]).query_pairs(link, output_type="ndarray").T
     graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(len(first),) * 2)
     group = connected_components(graph, directed=False)[1][cell]
