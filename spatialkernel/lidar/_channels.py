@@ -1,6 +1,7 @@
 """An instrument's returns and geometry, found by the names that its files use."""
 
 import re
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,7 @@ def _recognised(
     """The instrument, and the label of the channel to take."""
     if variable is not None and variable not in file:
         raise ValueError(f"variable={variable!r} is not in the file; choose from {_curtains(file)}")
-    for instrument in INSTRUMENTS:
+    for instrument in sorted(INSTRUMENTS, key=partial(_is_uncalibrated, file)):
         pattern = re.compile(instrument.backscatter.format(r"(\d+)") + "()")
         matches = (pattern.fullmatch(str(name)) for name in ([variable] if variable else file))
         labels = [m[1] for m in matches if m and instrument.mark.format(m[1]) in file.variables]
@@ -132,6 +133,12 @@ def _recognised(
             f"from {names}"
         )
     return _UNKNOWN._replace(backscatter=names[0].replace("{", "{{").replace("}", "}}")), ""
+
+
+def _is_uncalibrated(file: xr.Dataset, instrument: Instrument) -> bool:
+    """Some networks call their photon counts `beta_raw`, beside a calibrated `beta`."""
+    signal = file.get(instrument.backscatter)
+    return signal is not None and not (instrument.nominal or declared_calibration(signal))
 
 
 def _curtains(file: xr.Dataset) -> list[str]:

@@ -103,7 +103,7 @@ def classified(
     optics = air.profiles | {"calibration": calibration}
     found = channel.each_profile(
         evidence,
-        channel.take("estimate", "stderr")
+        channel.take("estimate", "stderr", "noise")
         | optics
         | {"threshold": _threshold(channel, air.wavelength, threshold)},
         {"bits": (gates, np.uint8), "transmission": (gates, np.float32)},
@@ -112,7 +112,7 @@ def classified(
         z_day=_z_for_a_day(channel),
     )
     found["bits"] = _confirmed(found["bits"], len(channel.beam.dims))
-    inputs = found | channel.take("raw", "noise", "estimate") | optics
+    inputs = found | channel.take("raw", "noise", "estimate", "stderr") | optics
     outputs = {"feature": (gates, channel.dtype)}
     return {"bits": found["bits"]} | channel.each_profile(features, inputs, outputs, ranges=ranges)
 

@@ -161,10 +161,10 @@ class Inversion:
     ) -> xr.Variable:
         """Each cell's class. A signal with no calibration gets a rough one from its reference."""
         if calibration is None:
-            return classified(
-                channel, air, self._reference(channel, air, reference)["calibration"]
-            )["feature"]
-        return classified(channel, air, xr.Variable((), calibration))["feature"]
+            constant = self._reference(channel, air, reference)["calibration"]
+        else:
+            constant = xr.Variable((), calibration)
+        return classified(channel, air, constant)["feature"]
 
     def run(
         self, channel: Channel, air: Air, calibration: float | None, reference: Reference
@@ -183,7 +183,7 @@ class Inversion:
         else:
             anchor = self._reference(channel, air, reference)
         attrs = _attributes(wavelength, channel.level)
-        inputs = channel.take("estimate", "upper", "bandwidth") | air.profiles | anchor
+        inputs = channel.take("estimate", "upper", "noise", "bandwidth") | air.profiles | anchor
         values = channel.each_profile(
             invert,
             inputs,

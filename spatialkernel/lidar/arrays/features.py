@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
+from .baseline import baseline_error
 from .shadows import redundancy
 
 CLEAR, AEROSOL, CLOUD, ATTENUATED = range(4)
@@ -21,18 +22,20 @@ _AIR_TOLERANCE = 0.2  # errors of calibration and density can add this share of 
 _BRIGHTEST_AIR = 1.5  # a cloud outshines undimmed air by this: in the ultraviolet, air is bright
 _LEAST_AEROSOL = 5e-8  # m-1 sr-1
 _LEAST_TRANSMISSION = 0.25  # thresholds follow the transmission no further: its error grows
-_OPAQUE = 0.25  # a transmission that cannot be told from 0, if calibration is 30% out
+OPAQUE = 0.25  # a transmission that cannot be told from 0, if calibration is 30% out
 _THICK_HAZE = 0.6  # the transmission below which aerosol alone may have put the beam out
 _SHOWS_THROUGH = 6.0  # standard errors for a further cloud, whose cells these data helped to pick
 _DIM = 0.15  # of the air's return: if that much is ruled out, the beam is extinguished
 _DENSE_WATER, _DAZZLING = 5e-5, 1000.0  # a cloud so bright and so near saturates the detector
 _AFTERGLOW = 1e-3  # of a cloud's peak: what a dazzled detector may show beyond it
+_OWN_ZERO = 0.12  # of the noise: the error of the background that each profile had subtracted
 _SKIRT = 150.0  # m: a cloud's return trails this far, and nearer clouds are one layer
 
 
 def evidence(
     estimate: Array,
     stderr: Array,
+    noise: Array,
     air: Array,
     depth: Array,
     threshold: Array,
@@ -45,8 +48,9 @@ def evidence(
     """Each cell's `bits`, and the two-way `transmission` of the particles up to its far side."""
     bits, transmission = np.zeros(estimate.shape, np.uint8), np.empty(estimate.shape)
     unit = calibration[:, None] * np.exp(-2 * depth)
-    lengths = np.gradient(ranges)
-    _weigh(estimate / unit, stderr / unit, air, threshold, lengths, z, z_day, bits, transmission)
+    certain = z_day * stderr + z * baseline_error(estimate, stderr, noise)[:, None] * noise
+    cells = estimate / unit, stderr / unit, certain / unit
+    _weigh(*cells, air, threshold, np.gradient(ranges), z, bits, transmission)
     return {"bits": bits, "transmission": transmission}
 
 
@@ -54,11 +58,11 @@ def evidence(
 def _weigh(
     signal: Array,
     stderr: Array,
+    certain: Array,
     air: Array,
     threshold: Array,
     lengths: Array,
     z: float,
-    z_day: float,
     bits: Array,
     transmission: Array,
 ) -> None:
@@ -75,7 +79,7 @@ def _weigh(
             floor = max(_AIR_TOLERANCE * molecules, share * _LEAST_AEROSOL)
             known = _MAYBE_CLOUD if excess + z * error > cloud else 0
             if excess > max(z * error, floor) and error >= 0:
-                known |= _PARTICLES | (_CERTAIN if excess > z_day * error else 0)
+                known |= _PARTICLES | (_CERTAIN if excess > certain[row, i] else 0)
                 known |= _CLOUDY if excess > cloud else 0
                 known |= _SURELY_CLOUD if excess - z * error > cloud else 0
                 known |= _DENSE if excess > max(cloud, _DENSE_WATER) else 0
@@ -97,6 +101,7 @@ def features(
     raw: Array,
     noise: Array,
     estimate: Array,
+    stderr: Array,
     air: Array,
     depth: Array,
     calibration: Array,
@@ -107,7 +112,9 @@ def features(
     feature = np.empty(raw.shape)
     clear = calibration[:, None] * air * np.exp(-2 * depth)
     worth = redundancy(raw, noise, estimate)
-    _label(bits.astype(np.uint8), transmission, raw, noise, estimate, clear, worth, ranges, feature)
+    zero = np.hypot(baseline_error(estimate, stderr, noise), _OWN_ZERO)
+    bits = bits.astype(np.uint8)
+    _label(bits, transmission, raw, noise, estimate, clear, worth, zero, ranges, feature)
     return {"feature": feature}
 
 
@@ -120,14 +127,14 @@ def _label(
     estimate: Array,
     clear: Array,
     worth: Array,
+    zero: Array,
     ranges: Array,
     feature: Array,
 ) -> None:
     for row in range(len(raw)):
         known, left = bits[row], transmission[row]
-        dark = _first_dark(
-            known, left, raw[row], noise[row], estimate[row], clear[row], worth[row], ranges
-        )
+        cells = raw[row], noise[row], estimate[row], clear[row]
+        dark = _first_dark(known, left, *cells, worth[row], zero[row], ranges)
         for i in range(len(ranges)):
             kind = CLOUD if known[i] & _CLOUDY else AEROSOL if known[i] & _PARTICLES else CLEAR
             present = abs(estimate[row, i] + clear[row, i]) < np.inf
@@ -143,6 +150,7 @@ def _first_dark(
     estimate: Array,
     clear: Array,
     worth: float,
+    zero: float,
     ranges: Array,
 ) -> int:
     """The nearest end of a cloud or thick haze beyond which no light is seen.
@@ -154,13 +162,14 @@ def _first_dark(
     dark, far, peaks = gates, gates, np.zeros(gates)  # of the clouds nearer than each gate
     for i in range(1, gates):
         peaks[i] = max(peaks[i - 1], estimate[i - 1] if bits[i - 1] & _CLOUDY else 0.0)
-    air_seen = air_weight = glow = cloud_seen = cloud_weight = 0.0
+    air_seen = air_weight = air_total = glow = cloud_seen = cloud_weight = 0.0
     for i in range(gates - 1, 0, -1):
         while far > i and ranges[far - 1] > ranges[i] + _SKIRT:
             far -= 1
             if sd[far] > 0 and abs(y[far] * clear[far]) < np.inf:
                 air_seen += y[far] / sd[far] * clear[far] / sd[far]
                 air_weight += (clear[far] / sd[far]) ** 2
+                air_total += clear[far] / sd[far]
                 glow += _AFTERGLOW / sd[far] * clear[far] / sd[far]
                 if bits[far] & _CLOUDY:
                     cloud_seen += y[far] / sd[far] * estimate[far] / sd[far]
@@ -169,7 +178,7 @@ def _first_dark(
         in_haze = peaks[i] == 0 and left[i] < _THICK_HAZE and not bits[i] & _PARTICLES
         if not (leaves_cloud or in_haze):
             continue
-        error = np.sqrt(worth * air_weight)
+        error = np.sqrt(worth * air_weight + (zero * air_total) ** 2)
         if air_seen - 3 * error > peaks[i] * glow:
             continue
         if cloud_seen > _SHOWS_THROUGH * np.sqrt(worth * cloud_weight):
@@ -178,7 +187,7 @@ def _first_dark(
         while inside > 0 and bits[inside] & _CLOUDY and not bits[inside] & _DENSE:
             inside -= 1
         saturates = bits[inside] & _DENSE and ranges[inside] < _DAZZLING
-        if air_seen + 2 * error < _DIM * air_weight or left[i] < _OPAQUE or saturates:
+        if air_seen + 2 * error < _DIM * air_weight or left[i] < OPAQUE or saturates:
             dark = i
     is_blank = not (bits & _PARTICLES).any()  # as under a covered window
     if is_blank and air_seen + 2 * np.sqrt(worth * air_weight) < _DIM * air_weight:

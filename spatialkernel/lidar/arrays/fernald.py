@@ -8,6 +8,8 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
+from .baseline import baseline_error
+from .features import OPAQUE
 
 AIR_RATIO = 8 * np.pi / 3  # sr: the extinction of molecules over their backscatter
 
@@ -96,6 +98,7 @@ def _search(
 def invert(
     estimate: Array,
     upper: Array,
+    noise: Array,
     bandwidth: Array,
     air: Array,
     depth: Array,
@@ -124,6 +127,7 @@ def invert(
     spans = np.nan_to_num(np.stack([start, stop], axis=1)).astype(np.int64)
     shared = ranges, first, blind, ratio, ratio_error, air_error, z
     spread = (upper - estimate) / z
+    spread = np.hypot(spread, baseline_error(estimate, spread, noise)[:, None] * noise)
     _invert(estimate, spread, reach, air, depth, ends, spans, calibration, error, *shared, out)
     return {
         name + part: values
@@ -165,6 +169,8 @@ def _invert(
         where = near, end, start, stop, calibration[row]
         unseen = max(ranges[near], 0.0) if blind else 0.0
         _solve(*profile, *where, 1.0, ratio, 1.0, unseen, work, best)
+        if not stop:
+            end = _first_below(work[2], near, end, OPAQUE * calibration[row])
         anchor = (start + stop) // 2 if stop else near
         last = _noise(spread[row], reach[row], ranges, near, end, anchor, ratio, z, work, best, up)
         down[:] = up
@@ -190,6 +196,14 @@ def _invert(
 @jit
 def _first_present(values: Array, i: int) -> int:
     while i < len(values) and values[i] != values[i]:
+        i += 1
+    return i
+
+
+@jit
+def _first_below(left: Array, i: int, end: int, least: float) -> int:
+    """Where the forward solution has so little light left that it magnifies every error."""
+    while i < end and left[i] >= least:
         i += 1
     return i
 
