@@ -10,7 +10,7 @@ from typing import Any
 
 import locket
 
-from .paths import TIFF, PathLike, expand, is_zarr_store
+from .paths import IMAGES, TIFF, PathLike, expand, is_zarr_store, world_file
 
 # A writer that can resume lists its finished blocks in this folder, beside the staged output.
 JOURNAL = ".done"
@@ -82,7 +82,7 @@ def _check_unchanged(versions: dict[Path, Any]) -> None:
 def _replace_sidecars(path: Path, final: Path, sources: list[Path]) -> None:
     """GDAL would take an earlier file's overviews, statistics, mask and place for the new one's."""
     names = [final.name + suffix for suffix in _SIDECARS]
-    world = [final.stem + ".tfw"] if final.suffix.lower() in TIFF else []
+    world = [world_file(final).name] if final.suffix.lower() in TIFF + IMAGES else []
     for name in names + world:
         new, old = path.with_name(name), final.with_name(name)
         if old.is_file() and not any(_same(old, source) for source in sources):

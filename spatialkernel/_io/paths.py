@@ -8,11 +8,17 @@ from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
+IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
 TIFF = (".tif", ".tiff")
 
 
 class UnreadableError(OSError, ValueError):
     """An input that its format's library rejects."""
+
+
+def world_file(path: Path) -> Path:
+    """Where GDAL looks first for an image's place: map.pgw for map.png, map.tfw for map.tiff."""
+    return path.with_suffix(f"{path.suffix[:2]}{path.suffix[-1:]}w".lower())
 
 
 def expand(name: PathLike) -> list[Path]:

@@ -1,13 +1,18 @@
 """Pictures and microscopes' stacks come out as they went in."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
+from rasterio.control import GroundControlPoint
 
+from spatialkernel._core.crs import crs_of
 from spatialkernel._core.units import factor, units_of
 from spatialkernel.cli import main
 from spatialkernel.cli.files.arrays import open_array, write_array
@@ -158,3 +163,43 @@ def test_every_position_is_kept_or_one_is_chosen():
     assert open_array("unlike.tif", "2").shape == (5, 6)
     with pytest.raises(ValueError, match="3 separate images; pass --variable"):
         open_array("unlike.tif")
+
+
+@pytest.mark.parametrize("world", ["in.pgw", "in.PGW", "in.pngw", "in.wld"])
+@pytest.mark.parametrize("output", ["out.tif", "out.png", "out.jpg"])
+def test_a_world_file_places_a_picture(world, output):
+    Image.fromarray(PIXELS).save("in.png")
+    plain = open_array(smooth("in.png", "plain.tif"))
+    Path(world).write_text("30\n0\n0\n-30\n500015\n3999985\n")
+    with rasterio.open(smooth("in.png", output, "30")) as file:
+        assert file.transform == rasterio.Affine(30, 0, 500000, 0, -30, 4000000)
+        np.testing.assert_allclose(file.read(1), plain, atol=8 if "jpg" in output else 0.51)
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_a_map_keeps_its_place_through_a_picture(is_tied):
+    points = [GroundControlPoint(r, c, 5e5 + 30 * c, 4e6 - 30 * r) for r, c in np.ndindex(2, 2)]
+    turned = rasterio.Affine(24, 18, 5e5, 18, -24, 4e6)
+    place = {"gcps": points} if is_tied else {"transform": turned}
+    with rasterio.open("in.tif", "w", "GTiff", 9, 6, 1, 32633, dtype="uint8", **place) as file:
+        file.write(PIXELS, 1)
+    for name in smooth("in.tif", "map.png"), smooth("map.png", "back.tif"):
+        with rasterio.open(name) as file:
+            assert (file.gcps[1] if is_tied else file.crs).to_epsg() == 32633
+            assert [p.x for p in file.gcps[0]] == [p.x for p in points] * is_tied
+            assert is_tied or file.transform.almost_equals(turned)
+    Image.fromarray(PIXELS).save("plain.png")
+    assert "spatial_ref" not in open_array(smooth("plain.png", "map.png")).coords
+
+
+@pytest.mark.parametrize(("epsg", "cell"), [(32633, 1000), (4326, 0.01)])
+def test_a_zarr_store_from_gdal_keeps_its_crs(epsg, cell):
+    cells = rasterio.Affine(cell, 0, 0, 0, -cell, 50 * cell)
+    with rasterio.open("in.tif", "w", "GTiff", 9, 6, 1, epsg, cells, "float32") as file:
+        file.write(PIXELS, 1)
+    rasterio.shutil.copy("in.tif", "in.zarr", driver="Zarr")
+    expected = open_array(smooth("in.tif", "expected.tif", "2km"))
+    with rasterio.open(smooth("in.zarr", "out.tif", "2km")) as file:
+        assert file.crs.to_epsg() == epsg and file.transform.almost_equals(cells)
+        np.testing.assert_allclose(file.read(1), expected, rtol=1e-5)
+    assert crs_of(open_array(smooth("in.zarr", "out.nc", "2km"))).to_epsg() == epsg

@@ -11,10 +11,9 @@ from typing import Any
 import xarray as xr
 
 from ..._core.coordinates import role_of
-from ..._io.paths import TIFF, PathLike, UnreadableError, expand
+from ..._io.paths import IMAGES, TIFF, PathLike, UnreadableError, expand
 from .origin import Origin, origin_of
 
-IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5")
 ZARR = (".zarr",)
 NIFTI = (".nii", ".nii.gz")
@@ -167,11 +166,13 @@ def _write_picture(
 
         write_geotiff(result, plane, path, origin, report)
         return
-    from .images import write_image
+    from .images import write_image, write_place
     from .stacks import write_stack
 
     image = result if isinstance(result, xr.DataArray) else result.to_dataarray("band")
     (write_stack if is_tiff else write_image)(image, path, origin)
+    if plane:
+        write_place(image, plane, path)
     report(1, 1)
 
 
@@ -180,7 +181,7 @@ def _map_plane(data: xr.DataArray, origin: Origin) -> tuple[Hashable, Hashable] 
     dims = {role_of(data[dim]): dim for dim in data.dims}
     y, x = dims.get("lat", dims.get("y")), dims.get("lon", dims.get("x"))
     is_placed = x in data.coords or "spatial_ref" in data.coords or origin.raster
-    is_image = origin.dtype is not None and not origin.raster
+    is_image = origin.dtype is not None and not (origin.raster or "spatial_ref" in data.coords)
     return (y, x) if y is not None and x is not None and is_placed and not is_image else None
 
 

@@ -184,7 +184,8 @@ def _zarr(path: Path, stack: ExitStack) -> Catalogue:
         warnings.filterwarnings("ignore", "Object at .* is not recognized")
         top = zarr.open(path, mode="r")
         if isinstance(top, zarr.Array):  # as `zarr.save` and `dask.array.to_zarr` write it
-            return Catalogue(path, {ROOT / path.stem: _zarr_entry(top, path)}, {}, _read_zarr)
+            entries = {ROOT / path.stem: _zarr_entry(top, path)}
+            return _with_grid_mappings(Catalogue(path, entries, {}, _read_zarr))
         nodes = dict(zarr.open_group(path, mode="r", use_consolidated=False).members(None))
     found = Catalogue(path, {}, {ROOT: dict(top.attrs)}, _read_zarr)
     for name, node in sorted(nodes.items()):
@@ -192,6 +193,24 @@ def _zarr(path: Path, stack: ExitStack) -> Catalogue:
             found.entries[ROOT / name] = _zarr_entry(node, path / name)
         else:
             found.attrs[ROOT / name] = dict(node.attrs)
+    return _with_grid_mappings(found)
+
+
+def _with_grid_mappings(found: Catalogue) -> Catalogue:
+    """GDAL gives each Zarr array its CRS as the attribute `_CRS`, in any of three forms."""
+    for place, entry in list(found.entries.items()):
+        forms = entry.attrs.pop("_CRS", {})
+        if given := forms.get("wkt") or forms.get("projjson") or forms.get("url"):
+            from ..._core.crs import as_crs, grid_mapping
+
+            crs = as_crs(given, f"the _CRS of {place.name}")
+            assert crs is not None
+            mapping = Entry((), (), np.dtype(int), grid_mapping(crs), None, int)
+            name = "spatial_ref"
+            if found.entries.setdefault(place.with_name(name), mapping).attrs != mapping.attrs:
+                name = f"{place.name}_{name}"
+                found.entries[place.with_name(name)] = mapping
+            entry.attrs.setdefault("grid_mapping", name)
     return found
 
 

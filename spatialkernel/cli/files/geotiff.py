@@ -59,7 +59,7 @@ def write_geotiff(
             nodata = float(dtype.type(origin.nodata))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        profile, raster = _profile(layers, dtype) | _placement(arrays[0], plane), origin.raster
+        profile, raster = _profile(layers, dtype) | placement(arrays[0], plane), origin.raster
         with rasterio.open(path, "w", nodata=nodata, rpcs=raster.get("rpcs"), **profile) as file:
             file.update_tags(**_as_tags(with_history(origin.attrs | result.attrs)))
             file.descriptions = [name for layer in layers for name in layer.names]
@@ -113,7 +113,7 @@ def _profile(layers: list[_Layer], dtype: np.dtype[Any]) -> dict[str, Any]:
     }
 
 
-def _placement(data: xr.DataArray, plane: Plane) -> dict[str, Any]:
+def placement(data: xr.DataArray, plane: Plane) -> dict[str, Any]:
     """The CRS, and a transform in the CRS's unit or else control points."""
     crs, mapping = crs_of(data), mapping_of(data)
     placed = {"crs": crs and crs.to_wkt()}

@@ -1,13 +1,15 @@
 """Ordinary images, held in memory, as a viewer shows them."""
 
+import html
 import warnings
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..._io.paths import UnreadableError, reading
+from ..._io.paths import UnreadableError, reading, world_file
 from .blocks import chunk_shape
 from .origin import Origin
 
@@ -20,11 +22,22 @@ def open_image(path: Path) -> xr.DataArray:
         with path.open("rb") as file:
             header = file.read(26)
         is_deep = header.startswith(b"\x89PNG") and header[24:] in _DEEP_COLOUR
-        pixels, options = (_read_deep(path), {}) if is_deep else _read(path)
+        place = _place(path)
+        pixels, options = (_read_deep(path), {}) if is_deep else _read(path, upright=not place)
     dims = ["frame", "y", "x", "band"][: pixels.ndim]
-    image = xr.DataArray(pixels, dims=dims)
+    image = xr.DataArray(pixels, place, dims)
     image = image.squeeze("frame") if len(pixels) == 1 else image
     return as_image(image, image.sizes.get("band") in (2, 4), picture=options)
+
+
+def _place(path: Path) -> dict[str, Any]:
+    """GDAL is slow to import, so it is asked only if the image has one of its sidecars."""
+    ends = world_file(path).suffix, f"{path.suffix}w", ".wld", f"{path.suffix}.aux.xml"
+    if not any(path.with_suffix(case(e)).exists() for e in ends for case in (str, str.upper)):
+        return {}
+    from .rasters import place_of
+
+    return place_of(path)
 
 
 def as_image(image: xr.DataArray, has_alpha: bool, **options: Any) -> xr.DataArray:
@@ -41,8 +54,8 @@ def as_image(image: xr.DataArray, has_alpha: bool, **options: Any) -> xr.DataArr
     return image
 
 
-def _read(path: Path) -> tuple[Any, dict[str, Any]]:
-    """The frames, upright and in colours, and what to save a result with."""
+def _read(path: Path, upright: bool) -> tuple[Any, dict[str, Any]]:
+    """The frames in colours, and what to save a result with."""
     from PIL import Image, ImageOps, ImageSequence
 
     try:
@@ -58,7 +71,8 @@ def _read(path: Path) -> tuple[Any, dict[str, Any]]:
         kept = ("dpi", "icc_profile") if file.mode != "CMYK" else ("dpi",)
         options = {key: file.info[key] for key in kept if key in file.info}
         frames = [file] if file.format == "MPO" else ImageSequence.Iterator(file)
-        pixels = np.array([ImageOps.exif_transpose(frame).convert(mode) for frame in frames])
+        turned = (ImageOps.exif_transpose(frame) if upright else frame for frame in frames)
+        pixels = np.array([frame.convert(mode) for frame in turned])
         if file.format == "PPM" and mode == "I":
             pixels = pixels.astype("uint16")
     return pixels, options
@@ -106,6 +120,25 @@ def write_image(data: xr.DataArray, path: Path, origin: Origin) -> None:
         _write_deep(pixels, path)
     else:
         Image.fromarray(pixels).save(path, quality=95, lossless=True, **origin.picture)
+
+
+def write_place(data: xr.DataArray, plane: tuple[Hashable, Hashable], path: Path) -> None:
+    """A world file, which counts from the first pixel's centre, and the CRS as GDAL keeps it."""
+    from .geotiff import placement
+
+    place = placement(data, plane)
+    cells, crs = place.get("transform"), html.escape(str(place["crs"] or ""))
+    if cells is not None and not cells.is_identity:
+        numbers = cells.a, cells.d, cells.b, cells.e, *(cells * (0.5, 0.5))
+        world_file(path).write_text("".join(f"{float(number)!r}\n" for number in numbers))
+    points = "".join(
+        f'<GCP Pixel="{p.col}" Line="{p.row}" X="{p.x}" Y="{p.y}" Z="{p.z or 0}"/>'
+        for p in place.get("gcps", ())
+    )
+    if points or crs:
+        text = f'<GCPList Projection="{crs}">{points}</GCPList>' if points else f"<SRS>{crs}</SRS>"
+        aux = path.with_name(f"{path.name}.aux.xml")
+        aux.write_text(f"<PAMDataset>{text}</PAMDataset>\n", "utf-8")
 
 
 def _write_deep(pixels: Any, path: Path) -> None:

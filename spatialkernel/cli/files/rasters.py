@@ -33,6 +33,12 @@ def open_raster(path: Path) -> xr.DataArray | None:
         return _open_raster(file, path) if _is_raster(file) else None
 
 
+def place_of(path: Path) -> dict[str, Any]:
+    """The coordinates that a world file or GDAL's `.aux.xml` gives to an ordinary image."""
+    with warnings.catch_warnings(action="ignore"), rasterio.open(path) as file:
+        return _place(file)
+
+
 def _is_raster(file: Any) -> bool:
     """Whether it holds anything that only GDAL understands, or is too big for memory."""
     placed = file.crs or not file.transform.is_identity or file.gcps[0] or file.rpcs
