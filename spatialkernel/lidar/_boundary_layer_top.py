@@ -102,9 +102,7 @@ def tracked_top(
         rain=(calibration or np.nan) * (air + _RAIN),
         cloud=(calibration or np.nan) * (air + FAINTEST_WATER),
     )
-    if "precipitation" in channel.signal.coords:
-        wet = channel.laid_out(channel.signal["precipitation"]) > 0
-        found = {name: values.where(~wet) for name, values in found.items()}
+    found = {name: values.where(channel.dry) for name, values in found.items()}
     chosen = _tracked(channel, found["height"], found["reward"], high)
     height, stderr = (
         found[k].where(chosen).sum(_CANDIDATE, min_count=1) for k in ("height", "stderr")
@@ -133,13 +131,13 @@ def _tracked(
     channel: Channel, height: xr.Variable, reward: xr.Variable, highest: float
 ) -> xr.Variable:
     seconds, timed = channel.beam.seconds, channel.beam.time is not None
-    step = float(f"{np.median(np.diff(np.unique(seconds))):.2g}") if timed else 1.0
     arrays = [v.data if timed else v.data[..., None, :] for v in (height, reward)]
     halos = [Halo()] * (arrays[0].ndim - 2) + [
         Halo(seconds, BLOCK + MARGIN),
         Halo(cells=CANDIDATES),
     ]
-    job = Job(partial(_track, step, highest), [bool], row_cells=CANDIDATES, scratch_bytes=96)
+    track = partial(_track, channel.beam.step, highest)
+    job = Job(track, [bool], row_cells=CANDIDATES, scratch_bytes=96)
     (chosen,) = map_windows(job, arrays, halos)
     return height.copy(data=chosen if timed else chosen[..., 0, :])
 

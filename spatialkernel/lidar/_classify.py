@@ -12,7 +12,7 @@ from .._core.chunks.windows import Halo, Job, Window
 from .air import Air, Density, air_optics
 from .arrays.features import FAINTEST_WATER, GROWTH, cloud_layers, confirmed, evidence, features
 from .atmosphere import nanometres
-from .beam import find_beam
+from .beam import DAY, find_beam
 from .channel import (
     BACKSCATTER,
     Channel,
@@ -154,8 +154,7 @@ def _threshold(channel: Channel, wavelength: float, given: Quantity | None) -> x
 
 def _z_for_a_day(channel: Channel) -> float:
     """Bonferroni's threshold for a day's cells, whatever the record's length."""
-    steps = np.diff(np.unique(channel.beam.seconds))
-    profiles = max(86400 / float(f"{np.median(steps):.2g}"), 1) if steps.size else 1
+    profiles = max(DAY / channel.beam.step, 1)
     return -NormalDist().inv_cdf((1 - channel.level) / (profiles * len(channel.beam.ranges)))
 
 

@@ -92,7 +92,8 @@ def elastic_extinction(
     Dataset
         `backscatter`, `extinction`, and `optical_depth` along the beam up to each gate, each with
         `_stderr`, `_lower` and `_upper`; `bandwidth_<dim>`; and any `reference_height`. NaN from
-        the first cloud on, and in a profile that has no reference before it.
+        the first cloud on; in a profile that has no reference before it, or whose coordinate
+        `precipitation` is not zero; and where the forward solution is about to run away.
 
     Examples
     --------
@@ -115,12 +116,12 @@ def elastic_extinction(
 
 
 def without_cloud(channel: Channel, feature: xr.Variable) -> Channel:
-    """To be smoothed afresh, so that neither clouds nor their shadows leak into the aerosol."""
+    """To be smoothed afresh, so that no cloud, shadow or rain leaks into the aerosol."""
     beam, inputs = channel.beam, channel.take("estimate") | {"feature": feature}
     cells = channel.each_profile(
         before_cloud, inputs, {"open": (beam.dim, bool)}, ranges=beam.ranges
     )
-    kept = beam.labelled(cells["open"], channel.signal, {}).variable
+    kept = beam.labelled(cells["open"] & channel.dry, channel.signal, {}).variable
     signal = channel.signal.astype(channel.dtype)
     return replace(channel, signal=signal.copy(data=signal.variable.where(kept).data))
 

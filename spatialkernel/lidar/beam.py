@@ -14,6 +14,7 @@ from .._core.arrays import Array
 from .._core.axes import Axis, default_dims, find_axes
 from .._core.metadata import labelled, sorted_values
 from .._core.units import converts, factor
+from ..regression.layout import spacing
 from .quantities import Quantity, in_units, number_in
 
 Datum = Literal["range", "height", "altitude"]
@@ -30,8 +31,9 @@ _DATUMS: dict[Datum, str] = {
     "height": r"above.(the.)?(ground|surface|lidar|instrument)|\ba\.?g\.?l\b",
     "range": r"distance",
 }
-_LEAST_BARE_GATE = 3  # a coordinate without units and with shorter steps may be km, or an index
+_LEAST_BARE_GATE = 3  # a coordinate without units and with shorter steps may be in km
 _UNTIMED_STEP = 60.0  # s, between profiles whose times have no units
+DAY = 86400.0  # s
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,13 @@ class Gates:
         """The profiles' sorted times, on the clock where they are dates."""
         if self.time is None:
             return np.zeros(1)
-        if converts(self.time.units, "s"):
-            return self.time.origin + self.time.positions * factor(self.time.units, "s")
-        return self.time.positions * (_UNTIMED_STEP / self.time.spacing)
+        origin = self.time.origin if converts(self.time.units, "s") else 0.0
+        return origin + self.time.positions * _unit_seconds(self.time)
+
+    @property
+    def step(self) -> float:
+        """Seconds between profiles. A lone one stands for a day."""
+        return DAY if self.time is None else spacing(self.time) * _unit_seconds(self.time)
 
     def layout(self, like: xr.DataArray) -> list[Hashable]:
         return [dim for dim in like.dims if dim not in self.dims] + self.dims
@@ -180,12 +186,17 @@ def find_beam(
     return Beam(axis, gates.time, gates.metres, gates.datum, station, ground, tilt)
 
 
+def _unit_seconds(time: Axis) -> float:
+    return factor(time.units, "s") if converts(time.units, "s") else _UNTIMED_STEP / time.spacing
+
+
 def _metres(signal: xr.DataArray, axis: Axis) -> float:
     if axis.changing is not None:
         raise ValueError(f"{axis.changing!r} differs between profiles; interpolate to common gates")
     if axis.name in signal.coords and converts(axis.units, "m"):
         return factor(axis.units, "m")
-    if not axis.units and axis.spacing >= _LEAST_BARE_GATE:
+    may_count_gates = axis.name not in signal.coords or signal[axis.name].dtype.kind in "iu"
+    if not (axis.units or may_count_gates) and axis.spacing >= _LEAST_BARE_GATE:
         return 1.0
     raise ValueError(
         f"{axis.name!r} needs a coordinate whose `units` attribute is a length, such as m or km; "

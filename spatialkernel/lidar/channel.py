@@ -64,6 +64,12 @@ class Channel:
         fields = {name.partition("_")[0]: self.fit[name] for name in names} | {"raw": self.signal}
         return {name: self.laid_out(field) for name, field in fields.items()}
 
+    @property
+    def dry(self) -> xr.Variable:
+        """The profiles in which the instrument flags no precipitation."""
+        flag = self.signal.coords.get("precipitation")
+        return xr.Variable((), True) if flag is None else ~(self.laid_out(flag) > 0)
+
     def take(self, *names: str) -> dict[str, xr.Variable]:
         return {name: self.profiles[name] for name in names}
 

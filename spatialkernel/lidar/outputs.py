@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from ..regression.outputs import long_name
 from .channel import Channel
 
 PARTS = ("", "_stderr", "_lower", "_upper")
@@ -12,11 +13,9 @@ PARTS = ("", "_stderr", "_lower", "_upper")
 
 def described(name: str, what: str, units: str, level: float) -> dict[str, dict[str, str]]:
     """The attributes of a quantity, its standard error and the ends of its interval."""
-    interval = f"end of the {100 * level:g}% interval for the {what}"
-    names = (what, f"standard error of the {what}", f"lower {interval}", f"upper {interval}")
     return {
-        name + part: {"long_name": long_name, "units": units}
-        for part, long_name in zip(PARTS, names, strict=True)
+        name + part: {"long_name": long_name(part.lstrip("_"), what, level), "units": units}
+        for part in PARTS
     }
 
 

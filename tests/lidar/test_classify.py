@@ -4,6 +4,7 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter1d
 
 import spatialkernel as sk
+from spatialkernel.lidar.arrays.baseline import baseline_error
 from spatialkernel.lidar.arrays.shadows import redundancy
 
 from .helpers import RANGES, mixed, noisy, returned, slab
@@ -100,6 +101,31 @@ def test_far_cloud_is_opaque_by_its_integral_alone():
 def test_haze_seen_through_a_bright_cloud_is_no_cloud():
     mean = returned((slab(1500, 1700, 1.2e-4), 2), (slab(2500, 3000, 2e-6), 50))
     assert classes(mean, [1600, 2700]) == [CLOUD, AEROSOL]
+
+
+def test_a_wandering_zero_is_neither_particles_nor_shadow():
+    sd = 1e-13 * RANGES**2
+    sky = returned(HAZE, (slab(7000, 7400, 2e-5), 20), wavelength=910)
+    zero = -0.4 * np.sin(2 * np.pi * RANGES / 5000) * sd
+    signal = noisy(sky + zero, sd, profiles=200)
+    feature = sk.lidar.classify(signal, wavelength=910).feature
+    assert (feature.sel(range=slice(2000, 6500)) == CLEAR).all()
+    assert (feature.sel(range=[300, 7200]) == [AEROSOL, CLOUD]).all()
+
+
+def test_a_profile_s_own_background_does_not_darken_it():
+    ranges, rng = 5.0 * np.arange(1, 2000), np.random.default_rng(0)
+    sd, cirrus = 5e-14 * ranges**2, (slab(5000, 5300, 1e-5, ranges), 20)
+    mean = returned(cirrus, wavelength=910, ranges=ranges) + sd * rng.normal(0, 0.1, (60, 1))
+    scene = sk.lidar.classify(noisy(mean, sd, ranges=ranges), wavelength=910)
+    assert (scene.feature[:, -1] == ATTENUATED).sum() <= 2
+
+
+def test_ringing_after_a_cloud_is_not_the_zero():
+    estimate, ones = np.full((1, 300), -0.1), np.ones((1, 300))
+    estimate[0, :2] = -500
+    assert baseline_error(estimate, 0.1 * ones, ones)[0] < 0.1
+    assert baseline_error(-0.5 * ones, 0.01 * ones, ones)[0] == pytest.approx(0.5, rel=0.01)
 
 
 def test_a_covered_window_is_not_clear_air():

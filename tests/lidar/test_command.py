@@ -46,6 +46,12 @@ def test_each_instrument_is_recognised(name):
         np.testing.assert_allclose(returns.cross[:, :50], SKY.cross[:, :50], atol=1e-10, rtol=1e-3)
 
 
+def test_a_calibrated_signal_is_preferred_to_photons():
+    file = instrument_file("Cloudnet")
+    file["beta_raw"] = (1e12 * file.beta_raw).assign_attrs(units="photons m^2")
+    np.testing.assert_array_equal(sk.lidar.channels(file).backscatter, file.beta)
+
+
 def test_the_choice_of_channel():
     polly = instrument_file("PollyXT")
     ultraviolet = sk.lidar.channels(polly, wavelength=355)

@@ -89,6 +89,25 @@ def test_forward_stops_where_noise_has_piled_up():
     assert found[:5].notnull().all() and found[-100:].isnull().all()
 
 
+def test_forward_stops_before_it_magnifies_a_wrong_lidar_ratio():
+    signal = noisy(returned((mixed(5000, 5e-6), 25)), 1e-9)
+    found = invert(signal, lidar_ratio=None, noise=1e-9).backscatter
+    assert found.sel(range=1500).notnull().all() and found.max() < 3 * 5e-6
+
+
+def test_intervals_hold_a_wandering_zero():
+    sd, aerosol = 1e-13 * RANGES**2, mixed(1000)
+    zero = -0.4 * np.sin(2 * np.pi * RANGES / 5000) * sd
+    signal = noisy(returned((aerosol, 50), wavelength=910) + zero, sd, profiles=200)
+    assert covered(invert(signal, wavelength=910, noise=None), "backscatter", aerosol) > 0.9
+
+
+def test_flagged_rain_is_not_aerosol():
+    signal = noisy(returned((mixed(1000), 50)))
+    found = invert(signal.assign_coords(precipitation=("time", np.arange(30) % 2)), noise=2e-8)
+    np.testing.assert_array_equal(found.extinction.isnull().all("range"), found.precipitation)
+
+
 def test_incomplete_overlap_is_bridged():
     aerosol = mixed(1000) + mixed(150, 1e-6)
     signal = noisy(returned((aerosol, 50)) * np.minimum(RANGES / 300, 1) ** 2, 1e-9)

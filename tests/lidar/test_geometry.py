@@ -65,7 +65,8 @@ def test_a_variable_finds_the_station_in_its_file(tmp_path):
         (curtain(ONES), {"station_altitude": "3s"}, "station_altitude must be in m"),
         (curtain(ONES).assign_coords(zenith=("time", [0, 30])), {}, "must be still"),
         (curtain(ONES, RANGES / 1e3, attrs={}), {}, "is a length"),
-        (curtain(ONES, np.arange(300), attrs={}), {}, "is a length"),
+        (curtain(ONES, np.arange(300.0), attrs={}), {}, "is a length"),
+        (curtain(ONES, np.arange(0, 1200, 4), attrs={}), {}, "is a length"),
         (curtain(ONES, attrs={"units": "ms"}), {}, "is a length"),
     ],
 )

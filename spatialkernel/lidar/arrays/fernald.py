@@ -169,8 +169,7 @@ def _invert(
         where = near, end, start, stop, calibration[row]
         unseen = max(ranges[near], 0.0) if blind else 0.0
         _solve(*profile, *where, 1.0, ratio, 1.0, unseen, work, best)
-        if not stop:
-            end = _first_below(work[2], near, end, OPAQUE * calibration[row])
+        dim = end if stop else _first_below(work[2], near, end, OPAQUE * calibration[row])
         anchor = (start + stop) // 2 if stop else near
         last = _noise(spread[row], reach[row], ranges, near, end, anchor, ratio, z, work, best, up)
         down[:] = up
@@ -187,7 +186,7 @@ def _invert(
                     _widen(best, moved, near, last, down, up)
         for q in range(3):
             for i in range(near, last):
-                if signal[row, i] == signal[row, i]:
+                if signal[row, i] == signal[row, i] and (i < dim or up[0, i] < np.inf):
                     below, above = np.sqrt(down[q, i]), np.sqrt(up[q, i])
                     out[q, 0, row, i], out[q, 1, row, i] = best[q, i], (below + above) / (2 * z)
                     out[q, 2, row, i], out[q, 3, row, i] = best[q, i] - below, best[q, i] + above
