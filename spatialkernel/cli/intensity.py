@@ -154,6 +154,8 @@ def _kind(options: argparse.Namespace) -> str:
     if not options.time:
         timed = ("time_step", "time_bandwidth", "time_range", "period", "date_format")
         refused |= dict.fromkeys(timed, "needs --time")
+    if not (options.hotspots or options.plot):
+        refused.setdefault("share", "needs --hotspots or --plot")
     if options.network:
         refused |= dict.fromkeys(("hotspots", "share", "keep"), "does not work with --network")
     for name, problem in refused.items():
@@ -209,7 +211,7 @@ def _draw(kind: str, result: Any, areas: Any) -> Any:
     from .. import plot
 
     if kind == "relative_risk":
-        return plot.relative_risk(result)
+        return plot.relative_risk(result, areas=areas)
     return (
         plot.network(result)
         if hasattr(result, "geometry")

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from .._io.tables import read_table
+from ..points.bandwidth.given import is_word
 from ..points.bandwidth.selectors import MARK_SELECTORS
 from ..points.bandwidth.smoothing import is_selector
 from .files import points as point_files
@@ -34,8 +35,7 @@ def read_inputs(options: argparse.Namespace) -> dict[str, Any]:
 def _patterns(options: argparse.Namespace) -> dict[str, Any]:
     own = {"--weights": options.weights, "--mark": options.mark}
     for option, width in {"--radius": options.radius, "--bandwidth": options.bandwidth}.items():
-        is_name = isinstance(width, str) and not width.lstrip("+-. ")[:1].isdigit()
-        own[option] = width if is_name and width not in MARK_SELECTORS else None
+        own[option] = width if is_word(width) and width not in MARK_SELECTORS else None
     theirs = {"--control-weights": options.control_weights}
     weights = (options.weights, options.control_weights)
     if options.cases:

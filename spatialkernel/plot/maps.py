@@ -76,7 +76,9 @@ def intensity(
     return figure
 
 
-def relative_risk(risk: xr.Dataset, *, ax: Axes | None = None) -> Figure:
+def relative_risk(
+    risk: xr.Dataset, *, areas: pd.DataFrame | None = None, ax: Axes | None = None
+) -> Figure:
     """Draw a map of risk. Solid lines enclose significantly high risk, and dashed ones low risk.
 
     Colours fade where the risk rests on few points.
@@ -85,6 +87,8 @@ def relative_risk(risk: xr.Dataset, *, ax: Axes | None = None) -> Figure:
     ----------
     risk : Dataset
         From `spatialkernel.relative_risk`.
+    areas : GeoDataFrame, optional
+        To outline; by default, those that `spatialkernel.significant_areas` finds.
     ax : matplotlib.axes.Axes, optional
         Draw one map here, rather than in a new figure.
 
@@ -110,14 +114,15 @@ def relative_risk(risk: xr.Dataset, *, ax: Axes | None = None) -> Figure:
     if "significant" in risk:
         opacity[_thinned(read_maps(risk, "significant"), panels) != 0] = 1
     scale = _about_the_overall(ratios[np.isfinite(ratios) & (opacity > 0.5)], "per control" in name)
-    areas = significant_areas(risk) if "significant" in risk else None
+    if areas is None and "significant" in risk:
+        areas = significant_areas(risk)
     for (k, panel), image, alpha in zip(panels.items(), ratios, opacity, strict=True):
         _draw(panel, image, maps, k, cmap="RdBu_r", norm=scale, alpha=alpha)
         for sign, style in ((1, "solid"), (-1, "dashed")) if areas is not None else ():
             own = _of_map(areas, maps, k)
             _outline(panel, own.geometry[own["significant"] == sign], "black", style)
     note = ""
-    if areas is not None:
+    if areas is not None and "level" in risk.attrs:
         note = f"{'outlined:' if len(areas) else 'nothing is'} significant at {risk.level:.4g}"
     figure = _titled(panels, risk.attrs, note)
     bar = figure.colorbar(
@@ -165,8 +170,7 @@ def _draw(panel: Axes, image: Any, maps: MapStack, k: int, **style: Any) -> Any:
     (x0, y0), (x1, y1) = cells.corner, cells.corner + cells.steps * maps.values.shape[:0:-1]
     drawn = panel.imshow(image, extent=(x0, x1, y1, y0), origin="upper", **style)
     if cells.window is not None:
-        window = shapely.transform(cells.window, lambda at: at * cells.steps + cells.corner)
-        _outline(panel, [window], "0.4", width=0.6)
+        _outline(panel, [cells.from_cells(cells.window)], "0.4", width=0.6)
     panel.set(xlim=sorted((x0, x1)), ylim=sorted((y0, y1)))
     if maps.labels is not None:
         panel.set(xticks=[], yticks=[])

@@ -6,13 +6,7 @@ from typing import Any
 import xarray as xr
 
 from .._core.arrays import Array
-from .arguments import (
-    AxisWidths,
-    Column,
-    CrsLike,
-    Points,
-    WindowLike,
-)
+from .arguments import AxisWidths, Column, CrsLike, Points, WindowLike
 from .bandwidth.smoothing import choose_smoothing
 from .blocks import PointBlock
 from .estimators import RUNGS_AN_OCTAVE

@@ -31,9 +31,10 @@ def at_points(study: Study, estimator: Estimator, leave_one_out: bool) -> Parts:
     if plan is not None:
         source = gather(study, study.blocks.again(), plan, window, reduce=True)
         return study.blocks.map(_block_from_reduced, source, plan, window, leave_one_out)
-    whole = study.blocks.fold(list, len(study.blocks))
     settings = estimator, window, leave_one_out, study.is_lazy, not study.has_warned
-    results = whole.map(_all_blocks, *settings)
+    if not study.is_lazy:
+        return Parts(_all_blocks(study.blocks.items, *settings))
+    results = study.blocks.fold(list, len(study.blocks)).map(_all_blocks, *settings)
     return apply_to(results, list.__getitem__, range(len(study.blocks)))
 
 

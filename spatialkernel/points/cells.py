@@ -85,6 +85,9 @@ class MapCells:
             shapes = repaired(reprojected(shapes, crs, self.crs, "polygons"))
         return shapely.transform(shapes, lambda points: (points - self.corner) / self.steps)
 
+    def from_cells(self, shapes: Array) -> Array:
+        return shapely.transform(shapes, lambda points: points * self.steps + self.corner)
+
     def in_window(self, shapes: Array) -> Array:
         """The parts of some polygons, in cell units, that count."""
         if self.window is None:

@@ -41,25 +41,19 @@ def mass_at(
     return reduce(np.multiply, factors)
 
 
-def mass_factors(
-    window: ObservationWindow,
-    kernel: RadialKernel,
-    axes: list[Array],
-    cells: Any,
-    spans: dict[int, Array] | None = None,
+def interval_masses(
+    window: ObservationWindow, kernel: RadialKernel, axes: list[Array], spans: dict[int, Array]
 ) -> list[Array]:
-    """Arrays that broadcast to a grid, and whose product is a separable kernel's mass.
+    """A separable kernel's mass along each axis that no polygon limits, shaped for a grid.
 
     Along the axes in `spans`, it is the mean between these edges.
     """
-    first, factors = 0 if window.polygon_edges is None else 2, []
-    for k in range(first, len(axes)):
-        if spans and k in spans and np.isfinite(window.ends(k)).all():
+    factors = []
+    for k in range(0 if window.polygon_edges is None else 2, len(axes)):
+        if k in spans and np.isfinite(window.ends(k)).all():
             factors.append(along(_interval_mean(window, kernel, k, spans[k]), k))
         else:
             factors.append(along(_interval(window, kernel, k, axes[k]), k))
-    if first:
-        factors.append(_polygon_mass_on_grid(window, _planar(kernel), axes[:2], cells))
     return factors
 
 
@@ -86,9 +80,11 @@ def _interval_mean(
     return np.diff(beyond_low - beyond_high) / np.diff(z[0])
 
 
-def _polygon_mass_on_grid(
+def polygon_mass_on_grid(
     window: ObservationWindow, kernel: RadialKernel, axes: list[Array], cells: Any
 ) -> Array:
+    """Of a separable kernel, in the plane."""
+    kernel = _planar(kernel)
     step = kernel.widths / GRID_NODES
     if Lattice.covering(window.low[:2], window.high[:2], step).size > _MAX_NODES:
         return window.outline.mass_on_grid(kernel, *axes)

@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.chunks.parts import Chunks, Parts, apply_to, regions
-from .._core.chunks.threads import thread_count, thread_map
+from .._core.chunks.threads import thread_map
 from .at_points import at_points, by_row
 from .bandwidth.smoothing import Smoothing
 from .estimators import Estimator
@@ -23,10 +23,9 @@ from .ground.sphere import evaluate_on_sphere
 from .inputs.study import Study
 from .layout import Layout
 from .plans import STREAMED_NODES, Plan, fill_tile, gather
-from .targets import CellGrid
+from .targets import CellGrid, tiling
 
 _CACHED_NODES = 4_190_000  # in memory, larger arrays are slower than sorting the points
-_TILE_CELLS = 2**20
 _CHUNK_VALUES = 2**22  # of all the maps in a tile
 _FEW_BLOCKS = 4
 _MAX_PASSES = 16
@@ -58,7 +57,7 @@ def evaluate(estimator: Estimator, smoothing: Smoothing, layout: Layout) -> dict
     source = gather(
         study, study.blocks, plan, window, plan.reduces(study.size, _CACHED_NODES)
     ).value()
-    tiles = regions(_with_maps(_tiling(target.shape), estimator))
+    tiles = regions(_with_maps(tiling(target.shape), estimator))
     thread_map(partial(fill_tile, source, plan=plan, window=window, whole=values), tiles)
     return layout.on_target(values, target, estimator.variables)
 
@@ -111,14 +110,6 @@ def _passes(study: Study, plan: Plan) -> int:
     if not study.is_lazy or len(study.blocks) <= _FEW_BLOCKS or plan.size <= STREAMED_NODES:
         return 1
     return min(math.ceil(1.2 * plan.size / STREAMED_NODES), _MAX_PASSES)
-
-
-def _tiling(shape: tuple[int, ...]) -> Chunks:
-    cells, threads = math.prod(shape), thread_count()
-    count = math.ceil(cells / _TILE_CELLS / threads) * threads
-    count = max(min(count, 2 * cells // _TILE_CELLS, shape[0]), 1)  # threads slow a small map
-    first = np.diff(shape[0] * np.arange(count + 1) // count)
-    return (tuple(first.tolist()), *((size,) for size in shape[1:]))
 
 
 def _with_maps(chunks: Chunks, estimator: Estimator) -> Chunks:

@@ -91,7 +91,7 @@ def _hotspots(values: Array, cells: MapCells, wanted: Array, is_share: bool) -> 
     shapes = np.concatenate(found)
     table = pd.DataFrame({"level": levels[which]} | ({"share": wanted[which]} if is_share else {}))
     table["expected_count"] = counts_in(counts, whole, cells.in_window(shapes))[:, 0]
-    table["geometry"] = shapely.transform(shapes, lambda at: at * cells.steps + cells.corner)
+    table["geometry"] = cells.from_cells(shapes)
     return table.iloc[np.lexsort([-table["expected_count"], which])]
 
 

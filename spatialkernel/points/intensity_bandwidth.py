@@ -5,11 +5,7 @@ from collections.abc import Hashable
 import pandas as pd
 
 from .._core.axes import Width
-from .arguments import (
-    CrsLike,
-    Points,
-    WindowLike,
-)
+from .arguments import CrsLike, Points, WindowLike
 from .bandwidth.selectors import SELECTORS, selector_named, trials_of
 from .bandwidth.smoothing import compact
 from .inputs.patterns import read_pattern

@@ -6,12 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from .arguments import (
-    Column,
-    CrsLike,
-    Points,
-    WindowLike,
-)
+from .arguments import Column, CrsLike, Points, WindowLike
 from .bandwidth.selectors import MARK_SELECTORS, SELECTORS, selector_named, trials_of
 from .inputs.patterns import read_pattern
 from .inputs.study import Study

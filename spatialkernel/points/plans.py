@@ -144,11 +144,12 @@ def fill_tile(
             sums.add(term, method.read(source.arrays[k], part, region))
             continue
         _, points, weights = estimator.sources(term, near, window)
-        values, method = np.zeros((term.powers, *part.shape)), method.on(part)
-        if len(points):
-            settled = method.settle(method.collect(points, weights))
-            values = method.read(settled, part, (slice(None),) * len(region))
-        sums.add(term, values)
+        if not len(points):
+            sums.add(term, np.zeros((term.powers, *part.shape)))
+            continue
+        method = method.on(part)
+        settled = method.settle(method.collect(points, weights))
+        sums.add(term, method.read(settled, part, (slice(None),) * len(region)))
     shape = (len(estimator.variables), len(maps), *part.shape)
     out = np.empty(shape, plan.dtype) if whole is None else whole[:, *tile]
     return sums.finish(source.tally, maps, out)

@@ -14,8 +14,8 @@ import pandas as pd
 
 from .._core.arrays import Array
 from .._core.chunks.parts import Parts
-from .arrays.hashing import hashes
-from .arrays.kernels import RadialKernel
+from .arrays.hashing import distinct, hashes
+from .arrays.kernels import RadialKernel, compact_radius
 from .blocks import PointBlock
 from .estimators import RUNGS_AN_OCTAVE
 from .ground.sphere_window import SphereWindow
@@ -30,7 +30,7 @@ MARGIN = 1.035  # on the threshold: 2% for peaks between the probes, and the shu
 _PROBES_A_SIDE = 12  # at least
 _SHUFFLES, _BATCH = 1000, 125
 _NORMAL_VARIANCE = 5  # of a count that is as good as normal, once a kernel has added up dozens
-_MAX_SITES, _MAX_PATCHES = 2**12, 2**9  # past these, a random part stands for the map
+_MAX_SITES, _MAX_PATCHES = 2**11, 2**8  # past these, a random part stands for the map
 _TILE = {1: 256, 2: 12, 3: 4}
 _GORE = 30  # degrees of longitude
 
@@ -80,17 +80,17 @@ class _Sites:
 def _frame(kernel: RadialKernel) -> Array:
     """The matrix after which the kernel has unit variance in every direction."""
     ndim = len(kernel.widths)
-    radius = math.sqrt(ndim + 2 * kernel.power + 2) if kernel.power else 1
+    radius = compact_radius(ndim, kernel.power) if kernel.power else 1
     return kernel.sheared(np.eye(ndim)) * radius / kernel.widths
 
 
 def _sites(block: PointBlock, frame: Array, radius: float) -> _Sites:
     places = (_in_gores(block.points, radius) if radius else block.points) @ frame
-    octaves = block.columns.get("rung", np.zeros(len(places))) / RUNGS_AN_OCTAVE
-    level = np.rint(octaves)[:, None]
-    keys = hashes(np.hstack([np.floor(places / (_SITE_STEP * 2**level)), level]))
+    octaves = block.columns.get("rung", np.zeros(1)) / RUNGS_AN_OCTAVE
+    level = np.rint(octaves)
+    keys = hashes(np.floor(places / (_SITE_STEP * 2 ** level[:, None]))) + hashes(level[:, None])
     cases = int(np.count_nonzero(block.columns["label"] == 0))
-    return _pooled([_Sites(keys, places, octaves, np.ones(len(keys)), cases)])
+    return _by_key(keys, [*places.T, np.broadcast_to(octaves, len(keys))], None, cases)
 
 
 def _in_gores(degrees: Array, radius: float) -> Array:
@@ -101,12 +101,18 @@ def _in_gores(degrees: Array, radius: float) -> Array:
 
 
 def _pooled(parts: list[_Sites]) -> _Sites:
-    site, keys = pd.factorize(np.concatenate([part.keys for part in parts]), sort=True)
+    keys = np.concatenate([part.keys for part in parts])
     counts = np.concatenate([part.counts for part in parts])
     columns = np.vstack([np.column_stack([part.places, part.octaves]) for part in parts]).T
+    return _by_key(keys, list(counts * columns), counts, sum(part.cases for part in parts))
+
+
+def _by_key(keys: Array, sums: list[Array], counts: Array | None, cases: int) -> _Sites:
+    """`sums` are of each coordinate and then of the octave, over `counts` points or one."""
+    site, keys = pd.factorize(keys, sort=True)
     totals = np.bincount(site, counts)
-    *places, octaves = (np.bincount(site, counts * column) / totals for column in columns)
-    return _Sites(keys, np.column_stack(places), octaves, totals, sum(p.cases for p in parts))
+    *places, octaves = (np.bincount(site, column) / totals for column in sums)
+    return _Sites(keys, np.column_stack(places), octaves, totals, cases)
 
 
 def _critical(
@@ -150,7 +156,7 @@ def _probes(sites: _Sites, frame: Array, window: ObservationWindow | None) -> Ar
         step = _PROBE_STEP * 2**level
         cells = np.unique(np.rint(sites.places[levels == level] / step), axis=0)
         cells = (cells[:, None] + around).reshape(-1, ndim)
-        found.append(step * cells[np.unique(hashes(cells), return_index=True)[1]])
+        found.append(step * cells[distinct(hashes(cells))[1]])
     if window is None:
         return np.vstack(found)
     places = np.vstack(found) @ np.linalg.inv(frame)

@@ -56,8 +56,7 @@ def significant_areas(risk: xr.Dataset) -> "GeoDataFrame":
             table["p_value"] = chances.values[k, j[cell], i[cell]]
             table["estimate"] = estimates.values[k, j[cell], i[cell]]
             table = table.sort_values("p_value").drop_duplicates("geometry")
-            found = shapes[table.pop("geometry")]
-            table["geometry"] = shapely.transform(found, lambda at: at * cells.steps + cells.corner)
+            table["geometry"] = cells.from_cells(shapes[table.pop("geometry")])
             tables.append(with_labels(table, signs.labels, k))
     table = pd.concat(tables).sort_values("p_value", kind="stable", ignore_index=True)
     return geopandas.GeoDataFrame(table, geometry="geometry", crs=cells.crs)

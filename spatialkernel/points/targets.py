@@ -1,25 +1,28 @@
 """Where an estimate is wanted: on a grid or at scattered places."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.arrays.sphere import unit_vectors
-from .._core.chunks.parts import Region
+from .._core.chunks.parts import Chunks, Region
+from .._core.chunks.threads import thread_count
 from .._core.crs import box_outline, differ, globe_radius, transform
 from .arrays.kernels import RadialKernel
 from .arrays.pairs import bounds
 from .blocks import Box
-from .edges import compact_mass_on_grid, mass_at, mass_factors
+from .edges import compact_mass_on_grid, interval_masses, mass_at, polygon_mass_on_grid
 from .inputs.templates import Template, cell_step
 from .inputs.windows import ObservationWindow
 
 # In standard deviations. Values at the centres of wider cells miss over 0.1% of a point's count.
 COARSE = 1.5
+_TILE_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +59,7 @@ class Places:
     def masses(
         self, window: ObservationWindow, kernel: RadialKernel, masks: list[Array]
     ) -> list[Array]:
-        inside = np.ones(self.shape, bool)
-        for mask in masks:
-            inside &= mask
+        inside = all_of(masks, self.shape)
         if inside.all():
             return [mass_at(window, kernel, self.points).reshape(self.shape)]
         mass = np.ones(self.shape)
@@ -183,10 +184,27 @@ class CellGrid:
         if self.warp or not kernel.is_separable:
             return self._middles.places.masses(window, kernel, masks)
         spans = {k: self.edges[k] for k, is_mean in enumerate(self.averaged) if is_mean}
-        return mass_factors(window, kernel, self.axes, self.steps, spans)
+        factors = interval_masses(window, kernel, self.axes, spans)
+        if window.polygon_edges is not None:
+            factors.append(polygon_mass_on_grid(window, kernel, self.axes[:2], self.steps))
+        return factors
 
 
 Target = CellGrid | Places
+
+
+def all_of(masks: list[Array], shape: tuple[int, ...]) -> Array:
+    """The one mask of which these are the factors."""
+    return np.broadcast_to(reduce(np.logical_and, masks), shape)
+
+
+def tiling(shape: tuple[int, ...], least_cells: int = _TILE_CELLS // 2) -> Chunks:
+    """Strips of a target, as many for each thread, and none under `least_cells` if several."""
+    cells, threads = math.prod(shape), thread_count()
+    count = math.ceil(cells / _TILE_CELLS / threads) * threads
+    count = max(min(count, cells // least_cells, shape[0]), 1)
+    first = np.diff(shape[0] * np.arange(count + 1) // count)
+    return (tuple(first.tolist()), *((size,) for size in shape[1:]))
 
 
 def cell_areas(x: Array, y: Array, crs: Any, working: Any) -> Array:

@@ -6,13 +6,13 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
-from .lattice import frozen
+from ..._core.arrays.separable import read_only
 
 
 def hashes(points: Array) -> Array:
     """For each location, a 64-bit number that is as good as random."""
     out = np.empty(len(points), np.uint64)
-    _hash(frozen(points).view(np.uint64).ravel(), (0,) * points.shape[1], out)
+    _hash(read_only(np.asarray(points, float)).view(np.uint64).ravel(), (0,) * points.shape[1], out)
     return out
 
 

@@ -15,6 +15,11 @@ GRID_REACH = 6.0
 PLACE_REACH = 7.0
 
 
+def compact_radius(ndim: int, power: int) -> float:
+    """In standard deviations."""
+    return math.sqrt(ndim + 2 * power + 2)
+
+
 @dataclass(frozen=True, eq=False)
 class RadialKernel:
     """`height` × exp(-r²/2) if `power` is 0, else × (1 - r²)^power; r = |shear @ x / widths|."""
@@ -34,7 +39,7 @@ class RadialKernel:
         if power == 0:
             volume = (2 * np.pi) ** (ndim / 2)
         else:
-            widths *= math.sqrt(ndim + 2 * power + 2)
+            widths *= compact_radius(ndim, power)
             volume = np.pi ** (ndim / 2) * math.gamma(power + 1) / math.gamma(ndim / 2 + power + 1)
         return cls(power, widths, 1 / (volume * widths.prod()), shear)
 
@@ -58,7 +63,7 @@ class RadialKernel:
     def deviations(self) -> Array:
         """The standard deviation along each axis."""
         ndim = len(self.widths)
-        return self.reach / (math.sqrt(ndim + 2 * self.power + 2) if self.power else self.radius)
+        return self.reach / (compact_radius(ndim, self.power) if self.power else self.radius)
 
     def scaled(self, factor: float) -> "RadialKernel":
         height = self.height / factor ** len(self.widths)

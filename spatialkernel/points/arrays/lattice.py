@@ -51,7 +51,7 @@ class Lattice:
     def spread(self, points: Array, weights: Array | None) -> Array:
         """Share each point's weight among its nodes. Points off the lattice are dropped."""
         out = np.zeros(self.sizes[::-1])
-        _transfer(frozen(points), frozen(weights), *self._frame(), out.reshape(-1), None)
+        _transfer(read_only(points), weighing(weights), *self._frame(), out.reshape(-1), None)
         return out
 
     def on_grid(
@@ -98,7 +98,8 @@ class Lattice:
     def read(self, coefficients: Array, places: Array, out: Array | None = None) -> Array:
         """The spline's values; 0 off the lattice. `out`, if given, must hold zeros."""
         out = np.zeros(len(places)) if out is None else out
-        _transfer(frozen(places), frozen(None), *self._frame(), frozen(coefficients).ravel(), out)
+        nodes = read_only(coefficients).ravel()
+        _transfer(read_only(places), weighing(None), *self._frame(), nodes, out)
         return out
 
     def read_grid(self, coefficients: Array, axes: Sequence[Array]) -> Array:
@@ -140,9 +141,9 @@ def _spline_band(targets: Array, step: float) -> tuple[Array, Band]:
     return np.arange(first - 1, cells.max() + 3) * step, band
 
 
-def frozen(values: Array | None, dtype: type = np.float64) -> Array:
-    """A read-only view, empty for None: one compiled signature serves all callers."""
-    return read_only(np.asarray(() if values is None else values, dtype))
+def weighing(weights: Array | None) -> Array:
+    """As compiled loops take them: empty for None, so that one signature serves."""
+    return read_only(np.empty(0) if weights is None else weights)
 
 
 @jit

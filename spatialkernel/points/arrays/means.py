@@ -13,9 +13,9 @@ from scipy.special import betaincinv, chdtr, ndtr, ndtri
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
-from ..._core.arrays.separable import Band
+from ..._core.arrays.separable import Band, read_only
 from .kernels import GRID_REACH
-from .lattice import frozen
+from .lattice import weighing
 
 _SUBPOINTS = 128
 
@@ -47,7 +47,7 @@ def stamp_means(
     for axis, span in enumerate(spans):
         ends[:, axis, : shape[axis]] = np.multiply(span, signs[axis] / widths[axis])
     out = np.zeros(([1, 1] + shape[::-1])[-3:])  # noqa: RUF005
-    _stamp(frozen(points), frozen(weights), signs / widths, ends[0], ends[1], power, out)
+    _stamp(read_only(points), weighing(weights), signs / widths, ends[0], ends[1], power, out)
     return out.reshape(shape[::-1])
 
 
@@ -69,8 +69,8 @@ def bin_means(
     for axis, along in enumerate(edges):
         table[axis, : len(along)] = along * signs[axis]
     out, offsets = np.zeros(shape[::-1]), _subpoints(len(edges), kind)
-    points, frames = frozen(points * signs), frozen(frames * signs[:, None])
-    _bin(points, frames, frozen(weights), offsets, table, np.array(shape), power, out.reshape(-1))
+    points, frames = read_only(points * signs), read_only(frames * signs[:, None])
+    _bin(points, frames, weighing(weights), offsets, table, np.array(shape), power, out.reshape(-1))
     return out
 
 

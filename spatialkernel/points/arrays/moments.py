@@ -11,7 +11,7 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 
 from ..._core.arrays import Array
-from .lattice import frozen
+from ..._core.arrays.separable import read_only
 from .pairs import NOBODY, bounds, by_axis, sum_runs
 
 _POINTS_A_CELL = 24
@@ -52,7 +52,7 @@ def polynomial_sums(
         runs = columns, here, firsts, starts, stops, np.arange(len(starts))
         factors, rim = _place_factors(here[:ndim], terms), np.empty(len(chosen))
         for row, running, out in zip(weights, moments, sums, strict=True):
-            sum_runs(*runs, frozen(row), power, 1.0, NOBODY, rim)
+            sum_runs(*runs, read_only(row), power, 1.0, NOBODY, rim)
             inner = running.take(ends[2].T, axis=0) - running.take(ends[1].T, axis=0)
             covered = inner.sum(axis=0).repeat(np.diff(firsts), axis=0)
             out[chosen] = rim + np.einsum("ij,ji->i", covered, factors)

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
+from ..._core.arrays.separable import read_only
 from .kernels import RadialKernel
-from .lattice import frozen
 
 _CELLS = 512
 _TOLERANCE = 1e-7  # in cells: points this near an edge are inside
@@ -41,15 +41,14 @@ class Outline:
     def contains(self, points: Array) -> Array:
         """Of the first two columns."""
         out = np.empty(len(points), bool)
-        _contains(
-            frozen(points), *self._frame(), *self._index(), frozen(self._states, np.uint8), out
-        )
+        frame = read_only(self._origin), 1 / self._cell
+        _contains(read_only(points), *frame, *self._index(), read_only(self._states), out)
         return out
 
     def contains_grid(self, x: Array, y: Array) -> Array:
         x, y = (x - self._origin[0]) / self._cell[0], (y - self._origin[1]) / self._cell[1]
         out = np.zeros((len(y), len(x)), bool)
-        _contains_grid(x, y, *self._index(), frozen(self._states, np.uint8), out)
+        _contains_grid(x, y, *self._index(), read_only(self._states), out)
         return out
 
     def mass(self, kernel: RadialKernel, places: Array) -> Array:
@@ -82,15 +81,12 @@ class Outline:
         to_unit = np.eye(2) if kernel.shear is None else kernel.shear
         to_unit = to_unit * self._cell / kernel.widths[:, None]
         reach, out = kernel.reach / self._cell, np.empty(len(scaled))
-        bottoms = frozen(self._bottoms, np.int64)
-        _masses(frozen(scaled), *self._index(), bottoms, reach, to_unit, kernel.power, out)
+        bottoms = read_only(self._bottoms)
+        _masses(read_only(scaled), *self._index(), bottoms, reach, to_unit, kernel.power, out)
         return out
 
-    def _frame(self) -> tuple[Array, Array]:
-        return frozen(self._origin), frozen(1 / self._cell)
-
     def _index(self) -> tuple[Array, Array, Array]:
-        return frozen(self._scaled), frozen(self._firsts, np.int64), frozen(self._members, np.int64)
+        return read_only(self._scaled), read_only(self._firsts), read_only(self._members)
 
 
 @jit

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
-from .lattice import frozen
+from ..._core.arrays.separable import read_only
 
 NOBODY = np.empty(0, np.int64)
 
@@ -53,7 +53,7 @@ class Neighbours:
 
     def add_sums(self, cells: Array, weights: Array, power: int, skip: Array, out: Array) -> None:
         """Fill `out` in these cells with unit kernels' sums. Place i ignores source `skip[i]`."""
-        sum_runs(*self._arrays, cells, frozen(weights), power, self.reach**2, skip, out)
+        sum_runs(*self._arrays, cells, read_only(weights), power, self.reach**2, skip, out)
 
     def distance_counts(self, bins: int) -> Array:
         """A histogram up to the reach. Bin 0 holds coincident pairs, bin k those up to k/bins."""
@@ -72,7 +72,7 @@ def by_axis(points: Array) -> Array:
 def bounds(points: Array) -> tuple[Array, Array]:
     """The least and greatest coordinates, ignoring NaN; +inf and -inf if there is none."""
     ends = np.empty((2, points.shape[1]))
-    _bounds(frozen(points).ravel(), ends)
+    _bounds(read_only(points).ravel(), ends)
     return ends[0], ends[1]
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
-from .lattice import Lattice, frozen
+from ..._core.arrays.separable import read_only
+from .lattice import Lattice
 
 # Four Gauss-Legendre nodes on (0, 1), which integrate a quartic times a cubic exactly.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
@@ -21,7 +22,7 @@ def spread_polygon(edges: Array, lattice: Lattice) -> Array:
     columns, rows = lattice.sizes
     scaled = (edges - np.tile(lattice.origin, 2)) / np.tile(lattice.step, 2)
     out = np.zeros((rows + 1, columns + 2))
-    _spread_pieces(_cut(frozen(scaled), columns - 3, rows - 3), out)
+    _spread_pieces(_cut(read_only(scaled), columns - 3, rows - 3), out)
     return out[:rows, :columns].cumsum(axis=1) * lattice.step.prod()
 
 
@@ -31,7 +32,7 @@ def integrate_cells(edges: Array, running: Array) -> float:
     Cell (j, i) spans (i, i + 1) × (j, j + 1), and `running[j, i]` sums the cells to its left.
     """
     rows, columns = running.shape[0], running.shape[1] - 1
-    x0, y0, x1, y1 = _cut(frozen(edges), columns, rows).T
+    x0, y0, x1, y1 = _cut(read_only(edges), columns, rows).T
     x, y = (x0 + x1) / 2, (y0 + y1) / 2
     i, j = np.minimum(x.astype(int), columns - 1), np.minimum(y.astype(int), rows - 1)
     return float((running[j, i] + (x - i) * (running[j, i + 1] - running[j, i])) @ (y1 - y0))
@@ -39,7 +40,7 @@ def integrate_cells(edges: Array, running: Array) -> float:
 
 def coverage(edges: Array, columns: int, rows: int) -> Array:
     """The share of each unit cell that the polygon covers; negative if it runs clockwise."""
-    x0, y0, x1, y1 = _cut(frozen(edges), int(columns), int(rows)).T
+    x0, y0, x1, y1 = _cut(read_only(edges), int(columns), int(rows)).T
     x, y = (x0 + x1) / 2, (y0 + y1) / 2
     i, j = np.minimum(x.astype(int), columns - 1), np.minimum(y.astype(int), rows - 1)
     steps = np.zeros((rows, columns + 1))

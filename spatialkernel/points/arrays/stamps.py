@@ -7,8 +7,9 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
+from ..._core.arrays.separable import read_only
 from .kernels import GRID_REACH, RadialKernel
-from .lattice import add_four, frozen
+from .lattice import add_four, weighing
 
 _CELLS_A_RUN, _CELLS_A_SWEPT_CELL = 72, 6  # stamping so many costs as much
 _MOST_RADII = 100  # along a row; the polynomials' terms cancel as the fourth power of this
@@ -22,18 +23,18 @@ def stamp(
     out = np.zeros(([1, 1] + shape[::-1])[-3:])  # noqa: RUF005
     first = np.array([axis[0] for axis in axes])
     cell = np.abs(steps) / kernel.widths
-    arguments = frozen(first), frozen(steps), frozen(cell)
+    arguments = read_only(first), read_only(steps), read_only(cell)
     if len(axes) == 2 and kernel.power in (1, 2) and _sweeping_pays(len(points), cell, shape):
         centres = (points - first) / steps
         order = centres[:, 1].argsort()
         chosen = None if weights is None else weights[order]
-        _sweep(frozen(centres[order]), frozen(chosen), frozen(cell), kernel.power, out[0])
+        _sweep(read_only(centres[order]), weighing(chosen), read_only(cell), kernel.power, out[0])
     elif kernel.power:
-        _stamp_compact(frozen(points), frozen(weights), *arguments, kernel.power, out)
+        _stamp_compact(read_only(points), weighing(weights), *arguments, kernel.power, out)
     else:
         # However narrow the kernel, its nearest cell is in reach.
         reach = np.hypot(GRID_REACH / cell, 0.501)
-        _stamp_gaussian(frozen(points), frozen(weights), *arguments, reach, out)
+        _stamp_gaussian(read_only(points), weighing(weights), *arguments, reach, out)
     return out.reshape(shape[::-1])
 
 

@@ -16,15 +16,15 @@ from ..arrays.lattice import GRID_NODES, Lattice
 from ..arrays.pairs import Neighbours
 from ..arrays.scattered import Summer
 from ..blocks import PointBlock, into_rows, merge
-from ..edges import mass_at, mass_factors
+from ..edges import mass_at
 from ..estimators import Tally
 from ..inputs.study import MAX_POINTS_IN_MEMORY, Study
 from ..methods import method_for
-from ..targets import CellGrid
+from ..plans import STREAMED_NODES
+from ..targets import CellGrid, all_of
 from .repeats import Repeats
 
 _SORTED_FROM = 2**18  # points; so many are worth putting in an order that suits the cache
-_STREAMED_NODES = 2**23
 _QUADRATURE_CELLS = 2**14
 _MAX_PAIRS = 2e8
 
@@ -161,7 +161,7 @@ class CronieVanLieshout:
 
     @property
     def _finest_step(self) -> float:
-        return float(self._trials.sides.prod() / _STREAMED_NODES) ** (1 / len(self._trials.sides))
+        return float(self._trials.sides.prod() / STREAMED_NODES) ** (1 / len(self._trials.sides))
 
     def _streamed(self, width: float) -> float:
         """One pass spreads the points, and serves an octave of widths; another reads the sums."""
@@ -207,8 +207,8 @@ def _integral(
     method = method_for(kernel, grid)
     sums = method.settle(method.collect(sites, np.stack([counts, counts / mass])))
     uniform, diggle = method.read(sums, grid, (slice(None),) * len(grid.axes))
-    inside = _mask(trials, grid)
-    masses = math.prod(mass_factors(trials.window, kernel, grid.axes, grid.steps))
+    inside = all_of(grid.masks(trials.window), grid.shape)
+    masses = math.prod(grid.masses(trials.window, kernel, []))
     total = diggle[inside].sum()
     ratio = (uniform[inside] / np.broadcast_to(masses, grid.shape)[inside]).sum() / (total or 1)
     return trials.count * (ratio if total else 1)
@@ -218,10 +218,6 @@ def _coarse_grid(trials: WidthTrials, cells: int) -> CellGrid:
     window, count = trials.window, round(cells ** (1 / len(trials.sides)))
     steps = (window.high - window.low) / count
     return CellGrid(list((window.low + steps * (np.arange(count) + 0.5)[:, None]).T), steps)
-
-
-def _mask(trials: WidthTrials, grid: CellGrid) -> Array:
-    return np.broadcast_to(math.prod(trials.window.masks(grid.axes)), grid.shape).astype(bool)
 
 
 def mark_error(trials: WidthTrials, width: float) -> float:
@@ -272,7 +268,8 @@ def _overlap(trials: WidthTrials, distances: Array) -> Array:
     from scipy.ndimage import map_coordinates
 
     grid = _coarse_grid(trials, 2**16)
-    inside, axes = _mask(trials, grid).T.astype(float), tuple(range(len(trials.sides)))
+    inside = all_of(grid.masks(trials.window), grid.shape).T.astype(float)
+    axes = tuple(range(inside.ndim))
     padded = [2 * size for size in inside.shape]
     overlaps = np.fft.irfftn(np.abs(np.fft.rfftn(inside, padded, axes)) ** 2, padded, axes)
     directions = np.random.default_rng(0).normal(size=(len(axes), 256))

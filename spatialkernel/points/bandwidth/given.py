@@ -19,11 +19,16 @@ _COMPACT_RUNGS_AN_OCTAVE = 24  # a kernel with a rim is less smooth in its width
 _MAX_RATIO = 2**12
 
 
+def is_word(width: Any) -> bool:
+    """Whether it is text that names something, unlike "2km"."""
+    return isinstance(width, str) and not width.lstrip("+-. ")[:1].isdigit()
+
+
 def width_column(points: Any, bandwidth: Any, radius: Any) -> Any:
     """The column or array that gives each point its width, if there is one."""
     if radius is not None:
-        is_name = isinstance(radius, str) and not radius.lstrip("+-. ")[:1].isdigit()
-        return radius if is_name or hasattr(radius, "npartitions") or np.ndim(radius) else None
+        is_column = is_word(radius) or hasattr(radius, "npartitions") or np.ndim(radius)
+        return radius if is_column else None
     return bandwidth if has_column(points, bandwidth) and bandwidth not in SELECTORS else None
 
 

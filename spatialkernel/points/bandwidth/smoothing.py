@@ -10,7 +10,7 @@ from ..._core.arrays import Array
 from ..._core.arrays.constants import FWHM_PER_BANDWIDTH
 from ..._core.widths import checked_covariance, named_widths
 from ..arguments import KernelName, check_choice
-from ..arrays.kernels import POWERS, RadialKernel
+from ..arrays.kernels import POWERS, RadialKernel, compact_radius
 from ..inputs.calendars import CalendarStep
 from ..inputs.space import Space
 from ..inputs.study import Study
@@ -29,7 +29,6 @@ class Smoothing:
 
     kernel: RadialKernel
     deviations: Array
-    adaptive: bool
     rungs: Mapping[Any, RadialKernel]
     attrs: dict[str, Any]
 
@@ -50,7 +49,7 @@ def choose_smoothing(
     if adaptive and (power or has_column):
         other = "widths from a column" if has_column else f"kernel={kernel!r}; use 'gaussian'"
         raise ValueError(f"adaptive=True does not work with {other}")
-    argument, value = _one_width(bandwidth, fwhm, radius, next(iter(selectors)))
+    argument, value = one_width(bandwidth, fwhm, radius, next(iter(selectors)))
     attrs: dict[str, Any] = {"kernel": kernel}
     own = OwnWidths.of(study, argument) if has_column else None
     if argument == "bandwidth" and is_selector(value) and not own:
@@ -59,7 +58,8 @@ def choose_smoothing(
         covariance, adaptive = np.diag(selection.deviations**2), adaptive or selection.adaptive
         attrs["bandwidth_selector"] = value
     else:
-        covariance = _given(study, own.mean if own else value, argument)
+        crs = None if study.named_crs and not study.is_sphere else study.source_crs
+        covariance = given_covariance(study.space, own.mean if own else value, argument, crs)
         covariance /= _deviations_in(argument, power, len(study.space)) ** 2
     chosen, deviations = RadialKernel.of(covariance, power), np.sqrt(np.diag(covariance))
     study.allow_flat(deviations)
@@ -67,10 +67,10 @@ def choose_smoothing(
     if own or adaptive:
         rungs = own.assign_rungs(study, chosen) if own else assign_rungs(study, chosen)
     attrs |= _recorded(study, chosen, covariance) | {"adaptive": int(bool(adaptive))}
-    return Smoothing(chosen, deviations, bool(adaptive), rungs, attrs)
+    return Smoothing(chosen, deviations, rungs, attrs)
 
 
-def _one_width(bandwidth: Any, fwhm: Any, radius: Any, default: str) -> tuple[str, Any]:
+def one_width(bandwidth: Any, fwhm: Any, radius: Any, default: str) -> tuple[str, Any]:
     given = {name: v for name, v in {"fwhm": fwhm, "radius": radius}.items() if v is not None}
     if not given or not (is_selector(bandwidth) and bandwidth == default):
         given["bandwidth"] = bandwidth
@@ -84,7 +84,7 @@ def _deviations_in(argument: str, power: int, ndim: int) -> float:
     if argument == "bandwidth":
         return 1.0
     if power:
-        radius = (ndim + 2 * power + 2) ** 0.5
+        radius = compact_radius(ndim, power)
         return radius if argument == "radius" else 2 * radius * (1 - 0.5 ** (1 / power)) ** 0.5
     if argument == "radius":
         raise ValueError("a Gaussian kernel has no radius; add kernel='quartic', or give bandwidth")
@@ -105,8 +105,8 @@ def _recorded(study: Study, kernel: RadialKernel, covariance: Array) -> dict[str
 
 def is_selector(bandwidth: Any) -> bool:
     """Words are selectors; text with digits is a length or a duration."""
-    is_word = isinstance(bandwidth, str) and not any(map(str.isdigit, bandwidth))
-    return is_word and not CalendarStep.parse(bandwidth)
+    has_no_digit = isinstance(bandwidth, str) and not any(map(str.isdigit, bandwidth))
+    return has_no_digit and not CalendarStep.parse(bandwidth)
 
 
 def is_chosen(bandwidth: Any, *others: Any) -> bool:
@@ -117,11 +117,6 @@ def is_chosen(bandwidth: Any, *others: Any) -> bool:
 def compact(widths: Array) -> Any:
     """One number if all are equal, else a list, which netCDF and Zarr can both hold."""
     return float(widths[0]) if (widths == widths[0]).all() else widths.tolist()
-
-
-def _given(study: Study, value: Any, argument: str) -> Array:
-    crs = None if study.crs_is_named and not study.is_sphere else study.source_crs
-    return given_covariance(study.space, value, argument, crs)
 
 
 def given_covariance(space: Space, value: Any, argument: str, crs: Any) -> Array:

@@ -1,6 +1,5 @@
 """The intensity under the window's heat kernel, which stays inside it and keeps its mass."""
 
-import math
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +14,7 @@ from ..blocks import PointBlock
 from ..inputs.windows import ObservationWindow
 from ..labels import measures
 from ..layout import Layout
-from ..targets import CellGrid, Target
+from ..targets import CellGrid, Target, all_of, tiling
 from .shore_lattice import ShoreLattice
 
 _CELLS_A_WIDTH = 2  # at least, on a default grid
@@ -23,7 +22,7 @@ _NODES_A_WIDTH, _NODES_A_SIDE = 4, 512  # at least, where the nodes are not a ma
 _MOST_NODES = 2**24
 _MOST_WORK = 2**28  # nodes × the width in steps: a few seconds
 _WIDEST = 20  # times the window's longer side
-_TILE_CELLS = 2**20
+_BATCH = 2**20
 
 
 def evaluate_heat(smoothing: Smoothing, layout: Layout, normalize: bool) -> dict[str, xr.DataArray]:
@@ -55,9 +54,7 @@ def evaluate_heat(smoothing: Smoothing, layout: Layout, normalize: bool) -> dict
         return layout.along_points(again.map(_at_points, field), ("estimate",), maps)
     values = _on_target(field, target, chunks, maps, study.dtype)
     (estimate,) = layout.on_target(values, target, ("estimate",)).values()
-    if isinstance(
-        target, CellGrid
-    ):  # a cell on the shore holds all that its part of the window has
+    if isinstance(target, CellGrid):  # a cell on the shore holds all of its part of the window
         estimate = estimate.assign_coords(measures(replace(target, counts_plane=True), study, True))
     return {"estimate": estimate}
 
@@ -85,8 +82,8 @@ def _lattice(
 def _held(block: PointBlock, lattice: ShoreLattice, maps: int) -> list[Any]:
     """The weight at each node for each category, and the count of points that have no node."""
     held, stranded = np.zeros((lattice.size, maps)), 0
-    for start in range(0, len(block.points), _TILE_CELLS):
-        part = block.take(slice(start, start + _TILE_CELLS))
+    for start in range(0, len(block.points), _BATCH):
+        part = block.take(slice(start, start + _BATCH))
         shares = lattice.shares(part.points)
         stranded += int(np.sum(shares.sum(axis=1) == 0))
         weights = part.columns.get("weight", np.ones(part.size))
@@ -143,15 +140,13 @@ def _on_target(field: Parts, target: Target, chunks: Any, maps: int, dtype: Any)
         return apply_to(field, _tile, regions(chunks), target).to_array(
             ((1,), (maps,), *chunks), dtype
         )
-    rows = max(_TILE_CELLS // math.prod(target.shape[1:]), 1)
-    rest = [slice(None)] * (len(target.shape) - 1)
-    strips = [(slice(k, k + rows), *rest) for k in range(0, target.shape[0] or 1, rows)]
+    strips = regions(tiling(target.shape))
     return np.concatenate(apply_to(field, _tile, strips, target).items, axis=2)
 
 
 def _tile(field: _HeatField, region: Region, target: Target) -> Array:
     part = target.part(region)
-    inside = np.broadcast_to(math.prod(part.masks(field.heat.window)), part.shape).astype(bool)
+    inside = all_of(part.masks(field.heat.window), part.shape)
     values = np.full((1, field.values.shape[1], *part.shape), np.nan, field.heat.dtype)
     values[0][:, inside] = field.at(part.places.points[inside.ravel()])
     return values

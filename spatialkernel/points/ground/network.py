@@ -12,7 +12,7 @@ from ..._core.arrays import Array
 from ..._core.arrays.constants import FWHM_PER_BANDWIDTH
 from ..._core.crs import as_crs, is_distorted, length_unit, transform, working_crs
 from ..._core.units import converts, factor
-from ..bandwidth.smoothing import given_covariance, is_selector
+from ..bandwidth.smoothing import given_covariance, is_selector, one_width
 from ..blocks import PointBlock, merge
 from ..inputs.patterns import Pattern, drop_missing
 from ..inputs.space import Space
@@ -150,9 +150,7 @@ def _width(
 
 
 def _given_width(space: Space, bandwidth: Any, fwhm: Any, crs: Any) -> float:
-    if fwhm is not None and not is_selector(bandwidth):
-        raise ValueError(f"bandwidth={bandwidth!r} and fwhm={fwhm!r} are both given; give one")
-    argument, value = ("bandwidth", bandwidth) if fwhm is None else ("fwhm", fwhm)
+    argument, value = one_width(bandwidth, fwhm, None, "auto")
     covariance = given_covariance(space, value, argument, crs)
     if not np.array_equal(covariance, covariance[0, 0] * np.eye(2)):
         raise ValueError(f"{argument}={value!r} does not work with network; give one width")

@@ -1,6 +1,5 @@
 """Diffusion between the nodes of a grid that lie in a polygon. No link crosses its outline."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 from ..._core.arrays import Array
 from ..._core.arrays.diffusion import Diffusion
 from ..inputs.windows import ObservationWindow
+from ..targets import all_of
 
 _TOLERANCE = 1e-10  # so that cutting off what is negative leaves the mass alone
 _ON_NODE = 1e-7  # of a step
@@ -24,7 +24,7 @@ class ShoreLattice:
         self.origin, self.steps = origin + first * steps, steps
         counts = np.ceil((window.high - self.origin) / steps).astype(int) + 2
         axes = [self.origin[k] + steps[k] * np.arange(counts[k]) for k in range(2)]
-        is_open = np.broadcast_to(math.prod(window.masks(axes)), counts[::-1]).astype(bool)
+        is_open = all_of(window.masks(axes), tuple(counts[::-1]))
         self.size = int(is_open.sum())
         self._numbers = np.where(is_open, is_open.cumsum().reshape(is_open.shape) - 1, -1)
         self._edges = (window.edges.reshape(-1, 2, 2) - self.origin) / steps

@@ -1,6 +1,5 @@
 """Run an estimator on the sphere, onto a grid or given places. The points are held in memory."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,16 @@ import xarray as xr
 from ..._core.arrays import Array
 from ..._core.arrays.sphere import LatitudeBands
 from ..._core.chunks.parts import Region, apply_to, regions
-from ..._core.chunks.threads import thread_count
 from ..._core.crs import globe_radius
 from ..blocks import PointBlock, merge
 from ..estimators import Estimator, KernelSums, Tally
 from ..inputs.study import report_left_out
 from ..layout import Layout
-from ..targets import CellGrid, Places, Target
+from ..targets import CellGrid, Places, Target, tiling
 from .sphere_cells import cell_means, is_coarse
 from .sphere_window import SphereSummer, SphereWindow
 
-_TILE_CELLS = 2**20
+_THREAD_CELLS = 2**16
 _ASTRAY = 0.01  # of the globe's radius
 
 
@@ -32,9 +30,8 @@ def evaluate_on_sphere(
     whole = blocks.fold(merge, len(blocks)).map(_counted, estimator, not study.has_warned)
     settings = (target, estimator, study.locate(), layout.adds_up, study.dtype)
     if chunks is None:
-        values = np.concatenate(
-            apply_to(whole, _tile, _strips(target.shape), *settings).items, axis=2
-        )
+        strips = regions(tiling(target.shape, _THREAD_CELLS))
+        values = np.concatenate(apply_to(whole, _tile, strips, *settings).items, axis=2)
     else:
         tiles = apply_to(whole, _tile, regions(chunks), *settings)
         values = tiles.to_array((*((size,) for size in layers), *chunks), study.dtype)
@@ -42,13 +39,6 @@ def evaluate_on_sphere(
     if not isinstance(target, Places):  # its values are per unit area of the sphere
         fields = {k: v.assign_attrs(working_crs=study.crs.to_wkt()) for k, v in fields.items()}
     return fields
-
-
-def _strips(shape: tuple[int, ...]) -> list[Region]:
-    cells, threads = math.prod(shape), thread_count()
-    count = math.ceil(cells / _TILE_CELLS / threads) * threads if cells > 2**17 else 1
-    cuts = np.linspace(0, shape[0], min(count, shape[0] or 1) + 1).astype(int).tolist()
-    return regions((tuple(np.diff(cuts).tolist()), *((size,) for size in shape[1:])))
 
 
 def _counted(block: PointBlock, estimator: Estimator, warn: bool) -> tuple[PointBlock, Tally]:

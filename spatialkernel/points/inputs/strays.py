@@ -116,7 +116,7 @@ def _shells(block: PointBlock, core: _Core) -> _Shells:
     """The last shell is the origin's."""
     distances = core.distances(block.points)
     shell = np.minimum(2 * np.log2(1 + 16 * distances), _SHELLS - 2).astype(np.intp)
-    shell[core.at_origin(block.points)] = -1 % _SHELLS
+    shell[core.at_origin(block.points)] = _SHELLS - 1
     nearest, furthest = np.full(_SHELLS, np.inf), np.zeros(_SHELLS)
     np.minimum.at(nearest, shell, distances)
     np.maximum.at(furthest, shell, distances)

@@ -43,7 +43,7 @@ class Study:
         template = None if like is None else Template.read(like, pattern.space, "like", assumed)
         self.pattern, self.dtype, self.template = pattern, pattern.dtype, template
         self.source_crs, requested = _declared(pattern, as_crs(crs, "crs"), limits, template)
-        self.named_crs, self.crs_is_named = requested, requested is not None
+        self.named_crs = requested
         self.blocks, self._box = pattern.blocks, None
         needs_plane = self.source_crs is not None and not (requested or limits.has_plane)
         if not limits.is_complete and (needs_extent or (needs_plane and not self._true_box())):
