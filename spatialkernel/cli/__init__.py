@@ -33,6 +33,7 @@ COMMANDS = {
 # glibc's mallopt: one heap for all threads; arrays of 4 MB bypass it; it keeps 64 MB in hand.
 _M_ARENA_MAX, _M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD = -8, -3, -1
 _MALLOC = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**22, _M_TRIM_THRESHOLD: 2**26}
+_YOUNG_COLLECTIONS = 100  # before a full one: more than the libraries take to load
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,7 +43,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand. A mistake gets one line on standard error and a non-zero exit."""
-    if argv is None:  # searching the libraries' objects for cycles at exit takes 0.3 s
+    if argv is None:  # searching the libraries' objects for cycles takes 0.3 s, and again at exit
+        gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS)
         atexit.register(gc.freeze)
     with _interruptible(restore=argv is not None) as signals, warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)

@@ -25,6 +25,9 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+import dask
+from dask import threaded
+
 from .. import __version__
 from .._core.chunks import limits
 from .._io.atomic import staged
@@ -79,10 +82,10 @@ def limited(options: argparse.Namespace) -> Iterator[None]:
 def scheduler(options: argparse.Namespace) -> Iterator[None]:
     """Within the block, dask computes on the cluster that `--scheduler` names, if any."""
     if options.scheduler is None:
-        yield
+        # Left to choose, dask would import `distributed` to look for a client.
+        with dask.config.set(scheduler=dask.config.get("scheduler", None) or threaded.get):
+            yield
         return
-    import dask
-
     try:
         from distributed import Client, KilledWorker
     except ImportError:
