@@ -22,6 +22,7 @@ from .text import label, literal
 _MOST_PANELS = 24
 _MOST_PIXELS = 1500  # along a side
 _FADING = (0.45, 0.85)  # standard errors of the log risk
+_SHOWN_UNITS = {"m-2": ("km-2", 1e6), "s-1": ("day-1", 86400)}
 _PEAKED = 30  # the greatest value over the mean, past which colours follow the square root
 
 
@@ -31,7 +32,9 @@ def intensity(
     hotspots: pd.DataFrame | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """Draw a map of intensity or of smoothed marks, with its window. Per m² is shown per km².
+    """Draw a map of intensity or of smoothed marks, with its window.
+
+    Per m² is shown per km², and per second per day. Marks fade where they rest on few points.
 
     Parameters
     ----------
@@ -54,20 +57,25 @@ def intensity(
     attrs = data.attrs
     units, panels = str(attrs.get("units", "")).split(), _panels(maps, ax)
     images = _thinned(maps, panels)
-    if "m-2" in units:
-        images, units = images * 1e6, ["km-2" if unit == "m-2" else unit for unit in units]
-    finite = images[np.isfinite(images)] if np.isfinite(images).any() else np.zeros(1)
+    for unit, (shown, size) in _SHOWN_UNITS.items():
+        if unit in units:
+            images, units[units.index(unit)] = images * size, shown
+    opacity = np.ones(images.shape)
+    if isinstance(raster, xr.Dataset) and describe(data).startswith("local mean"):
+        opacity = _support(images, _thinned(read_maps(raster, "stderr"), panels))
+    finite = images[np.isfinite(images) & (opacity == 1)]
+    finite = finite if len(finite) else np.zeros(1)
     scale = Normalize(finite.min(), finite.max())
     if finite.min() >= 0 and finite.max() > _PEAKED * finite.mean():
         scale = PowerNorm(0.5, 0, np.quantile(finite[finite > finite.mean()], 0.995))
-    for (k, panel), image in zip(panels.items(), images, strict=True):
-        drawn = _draw(panel, image, maps, k, cmap="magma_r", norm=scale)
+    for (k, panel), image, alpha in zip(panels.items(), images, opacity, strict=True):
+        _draw(panel, image, maps, k, cmap="magma_r", norm=scale, alpha=alpha)
         if hotspots is not None:
             _outline(panel, _of_map(hotspots, maps, k).geometry, "tab:cyan")
     figure = _titled(panels, attrs)
     name = label(describe(data), " ".join(units))
     figure.colorbar(
-        drawn,
+        ScalarMappable(scale, "magma_r"),
         ax=list(panels.values()),
         label=name,
         shrink=0.8,
@@ -135,6 +143,15 @@ def relative_risk(
     return figure
 
 
+def _support(means: Any, errors: Any) -> Any:
+    """Opacity: full up to the median error, or up to the spread of the means within that."""
+    if np.isnan(errors).all():
+        return np.ones(means.shape)
+    typical = np.nanmedian(errors)
+    limit = max(typical, np.std(means[errors <= typical]), 1e-300)
+    return np.nan_to_num(np.interp(errors / limit, (1, 2), (1, 0.1)), nan=0.1)
+
+
 def _about_the_overall(ratios: Any, is_per_control: bool) -> LogNorm:
     """From half to twice the overall risk, or up to ten times if the map needs that."""
     if not len(ratios):
@@ -165,10 +182,10 @@ def _thinned(maps: MapStack, panels: dict[int, Axes]) -> Any:
     return np.asarray(maps.values[:, ::stride, ::stride][list(panels)])
 
 
-def _draw(panel: Axes, image: Any, maps: MapStack, k: int, **style: Any) -> Any:
+def _draw(panel: Axes, image: Any, maps: MapStack, k: int, **style: Any) -> None:
     cells = maps.cells
     (x0, y0), (x1, y1) = cells.corner, cells.corner + cells.steps * maps.values.shape[:0:-1]
-    drawn = panel.imshow(image, extent=(x0, x1, y1, y0), origin="upper", **style)
+    panel.imshow(image, extent=(x0, x1, y1, y0), origin="upper", **style)
     if cells.window is not None:
         _outline(panel, [cells.from_cells(cells.window)], "0.4", width=0.6)
     panel.set(xlim=sorted((x0, x1)), ylim=sorted((y0, y1)))
@@ -176,7 +193,6 @@ def _draw(panel: Axes, image: Any, maps: MapStack, k: int, **style: Any) -> Any:
         panel.set(xticks=[], yticks=[])
         levels = map(maps.labels.get_level_values, range(maps.labels.nlevels))
         panel.set_title(", ".join(_name(level, k) for level in levels), fontsize="medium")
-    return drawn
 
 
 def _name(labels: pd.Index, k: int) -> str:

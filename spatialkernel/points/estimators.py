@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Array
-from .arrays.kernels import RadialKernel
+from .arrays.kernels import GRID_REACH, RadialKernel
 from .blocks import PointBlock
 from .edges import mass_at
 from .inputs.windows import ObservationWindow
@@ -19,6 +19,9 @@ from .targets import Target
 
 RUNGS_AN_OCTAVE = 6
 FAINTEST = 1e-5  # of one point's peak
+# Sums of squares leave out the points whose kernel is under this share of its peak. They are raised
+# to so much of the plain sum, or errors would collapse far from the points.
+UNSQUARED = math.exp(-(GRID_REACH**2) / 4)
 _STRIP_VALUES = 2**16
 
 
@@ -87,11 +90,6 @@ class Estimator:
     def formula(self, sums: "KernelSums", tally: Tally, category: int) -> dict[str, Array]:
         """One map's variables. This may overwrite the sums."""
         return {"estimate": sums.plain(category)[0]}
-
-    def faintest(self, tally: Tally) -> Array:
-        """For each category: a sum under this is too far from all points to divide by."""
-        height = min(term.kernel.height for term in self.terms)
-        return FAINTEST * height * np.abs(tally.squares / tally.totals)
 
     def terms_of(self, maps: range) -> list[int]:
         """The numbers of the terms that these maps need."""

@@ -26,7 +26,7 @@ from .arguments import (
 )
 from .bandwidth.risk import RISK_SELECTORS
 from .bandwidth.smoothing import Smoothing, choose_smoothing, is_chosen
-from .estimators import FAINTEST, Estimator, KernelSums, Tally, Term
+from .estimators import FAINTEST, UNSQUARED, Estimator, KernelSums, Tally, Term
 from .evaluation import evaluate
 from .inputs.patterns import Pattern, has_column, labelled_union, read_pattern
 from .inputs.study import Study, projected
@@ -39,7 +39,6 @@ WIDTHS_TRIED = 3
 # With these second-order terms, a ratio of small counts and its logarithm are within three errors
 # of the truth as often as a normal estimate is.
 SKEW, LOG_SKEW = 7, 2
-_FAINTEST_SQUARE = 1e-6  # of one point's squared peak
 
 
 def relative_risk(
@@ -208,13 +207,12 @@ class _Sides:
         units = tally.squares / tally.totals
         self.units, self.sizes, self.height = units, tally.totals / units, height
         self.plain = [sums.plain(k)[0] / units[k] for k in (0, 1)]
-        self.mixed = [sums.mixed(k)[0] / units[k] for k in (0, 1)]
-        self.squared = [sums.squared(k)[0] / units[k] ** 2 for k in (0, 1)]
-        self.total, squares = self.plain[0] + self.plain[1], self.mixed[0] + self.mixed[1]
+        lost = [UNSQUARED * height * side for side in self.plain]
+        self.mixed = [np.maximum(sums.mixed(k)[0] / units[k], lost[k]) for k in (0, 1)]
+        self.squared = [np.maximum(sums.squared(k)[0] / units[k] ** 2, lost[k]) for k in (0, 1)]
+        self.total = self.plain[0] + self.plain[1]
         self.total[self.total <= FAINTEST * height] = np.nan
-        # So far out that the squares are lost, the nearest point has nearly all the weight.
-        is_known = squares > _FAINTEST_SQUARE * height**2
-        self.one = np.where(is_known, squares / self.total, self.total)
+        self.one = np.minimum((self.mixed[0] + self.mixed[1]) / self.total, self.total)
 
     def local_weight(self, side: int) -> Array:
         return (self.squared[side] + self.one**2) / (self.mixed[side] + self.one**2)

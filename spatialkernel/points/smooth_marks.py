@@ -24,7 +24,7 @@ from .arguments import (
 from .bandwidth.selectors import MARK_SELECTORS
 from .bandwidth.smoothing import choose_smoothing, is_chosen
 from .blocks import PointBlock
-from .estimators import Estimator, KernelSums, Tally, Term
+from .estimators import FAINTEST, UNSQUARED, Estimator, KernelSums, Tally, Term
 from .evaluation import evaluate
 from .inputs.patterns import read_pattern
 from .inputs.study import Study
@@ -130,9 +130,11 @@ def _less(block: PointBlock, offset: Array) -> PointBlock:
 class _LocalMean(Estimator):
     def formula(self, sums: KernelSums, tally: Tally, category: int) -> dict[str, Array]:
         total, first, second = sums.plain()
-        total[total <= self.faintest(tally)] = np.nan
+        peak = self.terms[0].kernel.height * np.abs(tally.squares / tally.totals)  # of one point
+        total[total <= FAINTEST * peak] = np.nan
         mean = first / total
-        concentration = sums.squared()[0] / total**2  # 1 over the effective number of points
+        # 1 over the effective number of points
+        concentration = np.maximum(sums.squared()[0] / total, UNSQUARED * peak) / total
         concentration[concentration > 0.99] = np.nan
         variance = np.maximum(second / total - mean**2, 0) / (1 - concentration)
         return {"estimate": mean, "stderr": np.sqrt(variance * concentration)}

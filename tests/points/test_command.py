@@ -63,6 +63,12 @@ def test_every_format(name, capsys):
     assert f"bandwidth: {expected.attrs['bandwidth']:.6g} m" in capsys.readouterr().out
 
 
+def test_a_share_of_nothing_is_refused(capsys):
+    GEO.to_file("a.gpkg")
+    assert run("a.gpkg out.tif --share 0.3") == 1
+    assert "--share needs --hotspots or --plot" in capsys.readouterr().err
+
+
 def test_degrees_a_template_and_standard_errors():
     degrees = GEO.to_crs(4326)
     pd.DataFrame({"Latitude": degrees.geometry.y, "Longitude": degrees.geometry.x}).to_csv("a.csv")

@@ -132,3 +132,23 @@ def test_hotspots_respect_holes_and_categories():
     assert spots.category.tolist() == ["a", "a", "b", "b"]
     assert spots.is_valid.all()
     assert spots[:2].union_all().symmetric_difference(ISLANDS).area < 0.02 * ISLANDS.area
+
+
+def test_errors_do_not_collapse_far_from_the_points():
+    rng = np.random.default_rng(0)
+    points, marks = rng.normal(0, 0.3, (40, 2)), rng.normal(size=40)
+    options = {"window": (-7, -7, 7, 7), "resolution": 0.1}
+    fit = sk.smooth_marks(points, marks, 1, **options)
+    risk = sk.relative_risk(points[:20], points[20:], 1, log=True, level=None, **options)
+    assert fit.estimate.sel(x=4.9, y=0, method="nearest").notnull()
+    assert fit.stderr.min() > 0.5 * marks.std() / 40**0.5
+    assert risk.stderr.min() > (2 / 20) ** 0.5
+    assert risk.estimate.sel(x=6.9, y=0, method="nearest").isnull()
+
+
+def test_a_lone_mark_fades_and_does_not_set_the_colours():
+    rng = np.random.default_rng(0)
+    points, marks = np.vstack([rng.random((500, 2)), [(2, 2)]]), np.r_[rng.normal(size=500), 50]
+    image = sk.plot.intensity(sk.smooth_marks(points, marks, 0.1)).axes[0].images[0]
+    assert image.norm.vmax < 3
+    assert image.get_alpha()[0, -1] < 0.2 < image.get_alpha()[-100, 100]

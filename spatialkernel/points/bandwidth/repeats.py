@@ -18,9 +18,7 @@ from ..arrays.pairs import bounds
 SCATTER_METRES, PLOT_SHARE, UNITLESS_SHARE = 60, 1 / 64, 1 / 384
 COINCIDENT = 0.02
 TOWN_SHARE = 1 / 40  # of the distinct locations: a larger group is a cluster, however tight
-SPARSEST = (
-    0.2  # of the probes: scatter is the same everywhere, and shows where places are far apart
-)
+SPARSEST = 0.2  # of the probes: scatter shows best where places are far apart
 _PROBES = 2048
 
 

@@ -10,7 +10,7 @@ from ..sites import sample_sites
 from .automatic import predictive
 from .criteria import WidthTrials
 from .prediction import UNIFORM_SHARE, Prediction, WidthLadder
-from .selectors import SELECTORS
+from .selectors import SELECTORS, Selectors
 
 _SITES_A_SIDE = {1: 2**15, 2: 2**15, 3: 2**13}
 _ADAPTIVE_GAIN = 2  # in the log likelihood of all the labels
@@ -50,4 +50,4 @@ def _label_score(ladder: WidthLadder, sums: Array, peak: float) -> float:
     return float((rows * np.log(chances / overall)).sum() / rows.sum())
 
 
-RISK_SELECTORS = {**SELECTORS, "auto": partial(predictive, task_of=_of_labels)}
+RISK_SELECTORS: Selectors = {**SELECTORS, "auto": partial(predictive, task_of=_of_labels)}
