@@ -117,9 +117,9 @@ class _FileSmoother:
 
     def _smooth_cifti(self, path: str, out: Path) -> str:
         with cifti.opened_cifti(path) as image, packed(out) as plain:
-            smoother = self._whole_brain
-            if smoother is None or not smoother.fits(image):
-                smoother = self._whole_brain = self._plan_cifti(image, Path(path))
+            smoother, parts = self._whole_brain, dense_structures(image)
+            if smoother is None or not smoother.fits(image, parts):
+                smoother = self._whole_brain = self._plan_cifti(image, parts, Path(path))
             cifti.check_name(out, image, path)
             with cifti.writing_like(image, plain, result_dtype(image), smoother.fwhms) as write:
                 smoother.run(image, write, self._remote)
@@ -128,10 +128,10 @@ class _FileSmoother:
         widths = " and ".join(dict.fromkeys(f"{fwhm:.4g}" for fwhm in smoother.fwhms.values()))
         return f"{image.shape[0]} map(s) at FWHM {widths}"
 
-    def _plan_cifti(self, image: Any, path: Path) -> CiftiSmoother:
+    def _plan_cifti(self, image: Any, parts: list[cifti.Structure], path: Path) -> CiftiSmoother:
         """With one surface of two, the voxels are left: a run for each would smooth them twice."""
         options, mesh = self._options, self.mesh
-        found = {part.name: part for part in dense_structures(image)}
+        found = {part.name: part for part in parts}
         present = [side for side, name in cifti.CORTEX.items() if name in found]
         sides = cifti.chosen_sides(found, len(mesh.vertices), mesh.hemisphere, path)
         if len(sides) != len(mesh.sides):
@@ -143,7 +143,9 @@ class _FileSmoother:
         per_vertex = self._per_vertex
         if cifti.is_cifti(options.mask):  # it has voxels too
             per_vertex = per_vertex | {"mask": per_vertex_files(options)["mask"]}
-        return CiftiSmoother(image, meshes, per_vertex, in_volume, self._gaps, **self._kernel)
+        return CiftiSmoother(
+            image, parts, meshes, per_vertex, in_volume, self._gaps, **self._kernel
+        )
 
 
 def _targets(options: argparse.Namespace, inputs: list[str | None]) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Array
-from .._core.arrays.constants import FWHM_PER_BANDWIDTH
+from .._core.arrays.constants import FWHM_PER_BANDWIDTH, ROUNDED_LONGITUDE
 from .._core.axes import (
     EVEN,
     Axis,
@@ -24,8 +24,6 @@ from .._core.axes import (
 )
 
 Periodic = Hashable | Iterable[Hashable] | Mapping[Any, Any] | None
-
-ROUNDED = 0.02  # of a cell: how far a file's longitudes, rounded or in float32, stray from even
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def _is_longitude(data: xr.DataArray, axis: Axis) -> bool:
 def _round_the_globe(axis: Axis) -> tuple[Axis, float | None]:
     """Longitudes that start after their widest gap, and their period if they close the circle."""
     positions = axis.positions
-    if len(positions) < 3 or not 180 < positions[-1] - positions[0] < 360 + ROUNDED * axis.spacing:
+    if len(positions) < 3 or not 180 < np.ptp(positions) < 360 + ROUNDED_LONGITUDE * axis.spacing:
         return axis, None
     gaps = np.diff(positions, append=positions[0] + 360)
     first, second = np.sort(gaps)[:-3:-1]
@@ -109,12 +107,12 @@ def _round_the_globe(axis: Axis) -> tuple[Axis, float | None]:
 def _without_repeat(axis: Axis, period: float | None) -> Axis:
     """An even grid's one meridian that is given twice, as 0° and 360° are, counts once."""
     ahead = np.diff(axis.positions, append=axis.positions[:1] + (period or np.inf))
-    (twins,) = np.nonzero(ahead < ROUNDED * axis.spacing)
+    (twins,) = np.nonzero(ahead < ROUNDED_LONGITUDE * axis.spacing)
     if len(twins) != 1 or len(ahead) < 4:
         return axis
     twin, repeat = sorted((int(twins[0]), (int(twins[0]) + 1) % len(ahead)))
     positions, order = np.delete(axis.positions, repeat), np.arange(len(ahead))[axis.order]
-    if even_step(positions, ROUNDED) is None:
+    if even_step(positions, ROUNDED_LONGITUDE) is None:
         return axis
     sources = np.insert(np.arange(len(positions)), repeat, twin)[np.argsort(order)]
     return replace(axis, positions=positions, order=np.delete(order, repeat), sources=sources)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
+from .._core.arrays.constants import ROUNDED_LONGITUDE
 from .._core.arrays.sphere import unit_vectors
 from .._core.axes import even_step
 from .._core.chunks.windows import Halo
 from .._core.units import to_radians, units_of
 from .arrays.curvilinear import CurvilinearGrid, repeated_columns
 from .arrays.graticule import ROW_REACH, Graticule
-from .axes import ROUNDED, GridAxis
+from .axes import GridAxis
 from .ground import Ground, in_crs_units
 from .inputs import Image
 
@@ -100,7 +101,7 @@ def _one_width(widths: tuple[float, float]) -> float:
 
 
 def _graticule(lon: Array, lat: Array, widths: tuple[float, float]) -> Graticule | None:
-    step = even_step(lon, ROUNDED) if len(lon) > 1 else 2 * math.pi
+    step = even_step(lon, ROUNDED_LONGITUDE) if len(lon) > 1 else 2 * math.pi
     if step is None or not (np.diff(lat) > 0).all():
         return None
     grid = Graticule(lat, abs(step), len(lon), widths)

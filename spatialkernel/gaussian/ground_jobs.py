@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.arrays.gaps import smooth_with_gaps
 from .._core.arrays.gaussian import AxisKernel, apply_filters
 from .._core.chunks.engine import map_windows
 from .._core.chunks.windows import Halo, Job, Window
@@ -18,16 +17,17 @@ from .arrays.ground_graph import NARROW, ground_diffusion
 from .ground import Ground
 from .ground_grids import GroundGrid, WindowCells, ground_grid
 from .inputs import Image
-from .jobs import WIDEST_DIFFUSION, axis_kernel, smooth_open_cells, window_filters
+from .jobs import WIDEST_DIFFUSION, axis_kernel, fill_jointly, smooth_open_cells, window_filters
 
-# Takes planes of shape (count, rows, columns), and the rows that are wanted.
-PlaneSmoother = Callable[[Array, slice], Array]
+# Takes stacks of planes, each of shape (count, rows, columns), and the rows that are wanted.
+PlaneSmoother = Callable[[list[Array], slice], list[Array]]
 
 _LEAST_WEIGHT = 1e-6  # a thousand times the error of a transform or a polynomial
 _LEAST_NARROW_WEIGHT = 1e-4  # ten times the dips round a diffused kernel one cell wide
 _NARROWEST, _WIDEST = 1e-9, 1e3  # radians: nothing changes beyond these
 _GRAPH_BYTES, _NARROW_GRAPH_BYTES = 200, 550  # a cell
-_TILE_CELLS = 2**21
+_TILE_CELLS, _MOST_TILE_CELLS = 2**21, 2**23
+_PLANES_A_TILE = 8  # they share the weights, which cost as much as smoothing several
 
 
 def smooth_on_ground(
@@ -54,7 +54,7 @@ def smooth_on_ground(
     job = Job(
         _GroundFill(grid.cells, grid.typical_rate, plane, kernels, tuple(arrays), fill_gaps),
         [dtype],
-        tile_cells=max(tile, _TILE_CELLS),
+        tile_cells=max(tile, _TILE_CELLS, min(_PLANES_A_TILE * tile, _MOST_TILE_CELLS)),
         row_cells=tile if grid.typical_rate is None else 0,
         scratch_bytes=scratch,
     )
@@ -101,34 +101,39 @@ class _GroundFill:
         plane = self.plane[::-1] if cells.is_transposed else self.plane
         own = values.shape[plane[1]] - cells.grid.repeats
         if barrier is None:
-            smooth, out = (
-                partial(self._smooth, window, cells.grid.means, plane, own),
-                window.outputs[0],
-            )
-            smooth_with_gaps(smooth, values, window.core, out, self.fill_gaps, _LEAST_WEIGHT)
+            shared = partial(_means_of_distinct, cells.grid.means)
+            smooth = partial(self._smooth, window, shared, plane, own)
+            fill_jointly(smooth, window, self.fill_gaps, _LEAST_WEIGHT)
             return
         kept = tuple(slice(None) if k in plane else c for k, c in enumerate(window.core))
         means = _RoundBarriers(cells, _planes(barrier[kept], plane, own), self.typical_rate)
         smooth = partial(self._smooth, window, means, plane, own)
-        smooth_open_cells(smooth, window, barrier, self.fill_gaps, means.least_weight)
+        smooth_open_cells(
+            lambda cells, _: smooth(cells)[0], window, barrier, self.fill_gaps, means.least_weight
+        )
 
     def _smooth(
-        self,
-        window: Window,
-        means: PlaneSmoother,
-        plane: tuple[int, int],
-        own: int,
-        values: Array,
-        _: Array | None,
-    ) -> Array:
+        self, window: Window, means: PlaneSmoother, plane: tuple[int, int], own: int, *arrays: Array
+    ) -> list[Array]:
         if self.kernels:
-            values = apply_filters(window_filters(self.kernels, window), values)
+            arrays = tuple(apply_filters(window_filters(self.kernels, window), a) for a in arrays)
         rows, columns = (window.core[k] for k in plane)
-        result = means(_planes(values, plane, own), rows)
         wanted = columns if columns.stop <= own else np.arange(columns.start, columns.stop) % own
-        batch = [size for k, size in enumerate(values.shape) if k not in plane]
-        result = result[..., wanted]
-        return np.moveaxis(result.reshape(*batch, *result.shape[1:]), (-2, -1), plane)
+        batch = [size for k, size in enumerate(arrays[0].shape) if k not in plane]
+        results = (r[..., wanted] for r in means([_planes(a, plane, own) for a in arrays], rows))
+        return [np.moveaxis(r.reshape(*batch, *r.shape[1:]), (-2, -1), plane) for r in results]
+
+
+def _means_of_distinct(
+    means: Callable[[Array, slice], Array], stacks: list[Array], rows: slice
+) -> list[Array]:
+    """In one call. Maps mostly share their gaps, and then one plane of weights serves them all."""
+    if len(stacks) == 1:
+        return [means(stacks[0], rows)]
+    values, weights = stacks
+    distinct = weights[:1] if (weights == weights[:1]).all() else weights
+    totals, weights = np.split(means(np.concatenate([values, distinct]), rows), [len(values)])
+    return [totals, np.broadcast_to(weights, totals.shape)]
 
 
 def _planes(values: Array, plane: tuple[int, int], columns: int) -> Array:
@@ -157,8 +162,9 @@ class _RoundBarriers:
             if is_open.any()
         ]
 
-    def __call__(self, planes: Array, rows: slice) -> Array:
+    def __call__(self, stacks: list[Array], rows: slice) -> list[Array]:
+        (planes,) = stacks
         out = planes.reshape(len(planes), -1).copy()
         for index, diffusion in self._groups:
             out[index] = diffusion(out[index].T).T
-        return out.reshape(planes.shape)[:, rows]
+        return [out.reshape(planes.shape)[:, rows]]

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.arrays.discrete_gaussian import REACH, matched_precision, matched_width, radius
-from .._core.arrays.gaps import WindowFilter, smooth_with_gaps
+from .._core.arrays.gaps import JointFilter, WindowFilter, smooth_with_gaps
 from .._core.arrays.gaussian import AxisKernel, Steps, apply_filters, axis_filters
 from .._core.chunks.engine import map_windows
 from .._core.chunks.windows import Halo, Job, Window
@@ -123,7 +123,7 @@ def _rotated(grid: Grid, covariance: Array) -> _Scheme:
             for (k, along), width in zip(grid.items(), widths, strict=True)
         }
         fill = partial(_fill_rotated_uneven, np.linalg.inv(covariance[order]))
-        return _Scheme(fill, halos, 2**17, 96)
+        return _Scheme(fill, halos, 2**17, 128)
     steps = np.array([along.step for along in grid.values()])
     halos = {
         k: Halo(cells=radius(w if along.period else min(w, along.size)), period=along.period)
@@ -132,7 +132,7 @@ def _rotated(grid: Grid, covariance: Array) -> _Scheme:
     radii = {k: halos[k].cells for k in sorted(grid)}
     precision = matched_precision((covariance / np.outer(steps, steps))[order])
     cells = np.clip(math.prod(16 * r for r in radii.values()), 2**20, 2**23)
-    return _Scheme(partial(_fill_rotated, precision, radii), halos, int(cells), 48)
+    return _Scheme(partial(_fill_rotated, precision, radii), halos, int(cells), 56)
 
 
 def _fill_rotated(
@@ -143,20 +143,27 @@ def _fill_rotated(
     values = window.inputs[0]
     kernel = sampled_kernel(precision, [min(r, values.shape[k] - 1) for k, r in radii.items()])
     kernel = np.expand_dims(kernel, [k for k in range(values.ndim) if k not in radii])
-
-    def smooth(cells: Array, _: Array | None) -> Array:
-        return convolve_even(cells, kernel, window.core)
-
-    smooth_with_gaps(smooth, values, window.core, window.outputs[0], fill_gaps, _LEAST_FFT_WEIGHT)
+    fill_jointly(partial(convolve_even, kernel, window.core), window, fill_gaps, _LEAST_FFT_WEIGHT)
 
 
 def _fill_rotated_uneven(precision: Array, fill_gaps: bool, window: Window) -> None:
     from .arrays.rotated import convolve_uneven
 
-    def smooth(cells: Array, _: Array | None) -> Array:
-        return convolve_uneven(cells, precision, window.positions, window.core)
+    fill_jointly(
+        partial(convolve_uneven, precision, window.positions, window.core), window, fill_gaps
+    )
 
-    smooth_with_gaps(smooth, window.inputs[0], window.core, window.outputs[0], fill_gaps)
+
+def fill_jointly(
+    smooth: JointFilter, window: Window, fill_gaps: bool, least_weight: float = 0.0
+) -> None:
+    """For a filter whose weights are costly: one set serves the values and their gaps."""
+
+    def alone(cells: Array, _: Array | None) -> Array:
+        return smooth(cells)[0]
+
+    values, out = window.inputs[0], window.outputs[0]
+    smooth_with_gaps(alone, values, window.core, out, fill_gaps, least_weight, smooth)
 
 
 def _diffusion(grid: Grid, widths: Sequence[float], barrier_shape: tuple[int, ...]) -> _Scheme:

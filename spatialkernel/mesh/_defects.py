@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.arrays import Array
-from ._topology import topology, vertex_table
+from ._topology import component_table, vertex_table
 from .geometry import Surface, face_areas
 from .handles import handle_vertices
 from .meshes import MeshLike, as_mesh
@@ -37,6 +37,7 @@ def defects(mesh: MeshLike) -> pd.DataFrame:
     surface, size = mesh.surface(), len(mesh.vertices)
     edges, faces = surface.edges, surface.faces
     table = vertex_table(surface, edges)
+    genera = component_table(surface, table)["genus"].fillna(0).to_numpy(int)
     with np.errstate(invalid="ignore"):
         is_flat = ~(face_areas(surface.lengths[edges.sides]) > _FLAT * surface.lengths.mean() ** 2)
     found = {
@@ -50,7 +51,7 @@ def defects(mesh: MeshLike) -> pd.DataFrame:
         "non-manifold vertex": np.flatnonzero(table["nonmanifold_vertices"]),
         "reversed winding": _reversed_edges(surface),
         "boundary": edges.ends[edges.face_counts == 1],
-        "handle": handle_vertices(surface, topology(mesh)["genus"].fillna(0).to_numpy(int)),
+        "handle": handle_vertices(surface, genera),
     }
     listed = [np.unique(vertices).astype(int) for vertices in found.values()]
     vertices = np.concatenate(listed)

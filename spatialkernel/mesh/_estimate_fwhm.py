@@ -9,6 +9,7 @@ import xarray as xr
 
 from .._core.arrays import Array
 from .._core.arrays.constants import FWHM_PER_BANDWIDTH
+from .._core.arrays.jit import jit
 from .._core.metadata import describe, float_dtype
 from .blocks import shared_gaps
 from .containers import refuse_labels, unwrapped
@@ -122,16 +123,28 @@ class _Gauge:
     def _sums(self, block: Array) -> Array:
         """For each map: the variance, Σ w (xᵢ - xⱼ)², Σ w, Σ w ℓ² and Σ w ℓ⁴."""
         (tails, heads), moments, areas = self._geometry
+        sums = np.zeros((5, block.shape[1]))
+        _add_edges(block, tails, heads, moments, sums[1:])
         present = ~np.isnan(block)
         block = np.where(present, block - block[present.argmax(axis=0), np.arange(len(block.T))], 0)
-        rises = block.take(tails, axis=0) - block.take(heads, axis=0)
-        present = shared_gaps(present)
-        inner = (present.take(tails, axis=0) & present.take(heads, axis=0)).astype(float)
-        area = (areas @ present).clip(1e-300)
-        variances = areas @ block**2 / area - (areas @ block / area) ** 2
-        rises *= rises
-        rises *= inner
-        return np.column_stack(np.broadcast_arrays(variances, moments[0] @ rises, *moments @ inner))
+        area = (areas @ shared_gaps(present)).clip(1e-300)
+        sums[0] = areas @ block**2 / area - (areas @ block / area) ** 2
+        return sums.T
+
+
+@jit
+def _add_edges(block: Array, tails: Array, heads: Array, moments: Array, sums: Array) -> None:
+    squares, totals, seconds, fourths = sums[0], sums[1], sums[2], sums[3]
+    for e in range(len(tails)):
+        tail, head = block[tails[e]], block[heads[e]]
+        weight, second, fourth = moments[0, e], moments[1, e], moments[2, e]
+        for k in range(len(squares)):
+            rise = tail[k] - head[k]
+            has_data = rise == rise
+            squares[k] += weight * rise * rise if has_data else 0.0
+            totals[k] += weight if has_data else 0.0
+            seconds[k] += second if has_data else 0.0
+            fourths[k] += fourth if has_data else 0.0
 
 
 def _each(gauge: _Gauge, maps: Any) -> Any:

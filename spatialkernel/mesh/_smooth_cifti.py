@@ -9,7 +9,7 @@ from nibabel.cifti2 import Cifti2Image, ScalarAxis
 from .._core.arrays import Array
 from .._core.arrays.constants import FWHM_PER_BANDWIDTH
 from .._io.paths import PathLike
-from .formats.cifti import CORTEX, image_like, opened_cifti
+from .formats.cifti import CORTEX, Structure, image_like, opened_cifti
 from .grayordinates import CiftiSmoother, dense_structures, loaded_mesh, result_dtype
 from .inputs import PerVertex, Width, checked_bandwidth, checked_length
 from .meshes import Mesh, MeshLike
@@ -75,9 +75,10 @@ def smooth_cifti(
     with opened_cifti(image) as source:
         given = {"mask": mask, "parcels": parcels, "areas": areas}
         vertexwise = {name: _on_grayordinates(values, source) for name, values in given.items()}
-        meshes = _meshes(source, {"left": left, "right": right}, surfaces or {})
+        parts = dense_structures(source)
+        meshes = _meshes(parts, {"left": left, "right": right}, surfaces or {})
         in_volume = volume_width(volume_fwhm, total)
-        smoother = CiftiSmoother(source, meshes, vertexwise, in_volume, gaps, fwhm=total)
+        smoother = CiftiSmoother(source, parts, meshes, vertexwise, in_volume, gaps, fwhm=total)
         data = np.empty(source.shape, result_dtype(source), "F")
 
         def write(rows: slice, frames: slice, values: Array) -> None:
@@ -101,7 +102,7 @@ def _on_grayordinates(values: object, image: Cifti2Image) -> object:
 
 
 def _meshes(
-    image: Cifti2Image,
+    parts: list[Structure],
     sides: Mapping[str, MeshLike | PathLike | None],
     others: Mapping[str, MeshLike | PathLike],
 ) -> dict[str, Mesh]:
@@ -111,7 +112,7 @@ def _meshes(
     for side, mesh in sides.items():
         if mesh is not None:
             loaded[CORTEX[side]] = loaded_mesh(mesh).on_side(side, f"the surface given as {side}")
-    needed = [part.name for part in dense_structures(image) if part.size]
+    needed = [part.name for part in parts if part.size]
     for name in needed:
         if name not in loaded:
             argument = {v: k for k, v in CORTEX.items()}.get(name, f"surfaces[{name!r}]")

@@ -45,10 +45,19 @@ def topology(mesh: MeshLike) -> pd.DataFrame:
     """
     mesh = as_mesh(mesh)
     surface = mesh.surface()
-    edges = surface.edges
-    vertices = vertex_table(surface, edges)
+    vertices = vertex_table(surface, surface.edges)
+    report = component_table(surface, vertices)
+    report.attrs = {
+        "isolated_vertices": int((vertices["degree"] == 0).sum()),
+        "collapsed_faces": len(mesh.faces) - len(surface.faces),
+    }
+    return report
+
+
+def component_table(surface: Surface, vertices: pd.DataFrame) -> pd.DataFrame:
+    """The totals of a `vertex_table`."""
     used = vertices[vertices["degree"] > 0]
-    groups = used.groupby(components(edges.ends, len(vertices))[used.index], sort=False)
+    groups = used.groupby(components(surface.edges.ends, len(vertices))[used.index], sort=False)
     sums, degrees = groups.sum(), groups["degree"]
     counts = {
         "vertices": groups.size(),
@@ -68,12 +77,7 @@ def topology(mesh: MeshLike) -> pd.DataFrame:
         "two_pi_euler": 2 * np.pi * euler,
         "is_sphere": regular & (euler == 2),
     }
-    report = pd.DataFrame(counts | columns).reset_index(drop=True).rename_axis("component")
-    report.attrs = {
-        "isolated_vertices": len(vertices) - len(used),
-        "collapsed_faces": len(mesh.faces) - len(surface.faces),
-    }
-    return report
+    return pd.DataFrame(counts | columns).reset_index(drop=True).rename_axis("component")
 
 
 def vertex_curvature(mesh: MeshLike, *, integrated: bool = False) -> Array:

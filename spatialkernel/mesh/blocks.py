@@ -76,16 +76,17 @@ class BlockSmoother:
             chosen = as_flags(gaps, count)[0]
         if not chosen.any():
             return
-        present = ~as_flags(missing, count)[:, chosen]
-        values, weights = block[:, chosen].astype(float), shared_gaps(present).astype(float)
+        maps = slice(None) if chosen.all() else chosen
+        present = ~as_flags(missing, count)[:, maps]
+        values, weights = block[:, maps].astype(float), shared_gaps(present).astype(float)
         if self._options.fill_gaps:
             totals = self._spread(weights)
             totals[totals < self._kernel.least_weight] = 0
             means = weighted_means(self._spread, values, weights, totals)
         else:
             means = _balanced_means(self._spread, values, weights)
-        wanted = np.where(present, scattered[chosen], self._options.fill_gaps) & ~np.isnan(means)
-        out[:, chosen] = np.where(wanted, means, out[:, chosen])
+        wanted = (present & scattered[maps]) | (~present & self._options.fill_gaps)
+        out[:, maps] = np.where(wanted & ~np.isnan(means), means, out[:, maps])
 
     @cached_property
     def _spread(self) -> Callable[[Array], Array]:

@@ -72,7 +72,7 @@ class StructureSmoother:
 
 
 class CiftiSmoother:
-    """The set-up for all files with the grayordinates of `image`.
+    """The set-up for all files with the grayordinates of `image`, which are its `parts`.
 
     `meshes` are by structure, and `vertexwise` holds `Smoother`'s options for their vertices.
     A structure with no mesh, and the voxels if `volume_fwhm` is 0, pass through.
@@ -81,13 +81,14 @@ class CiftiSmoother:
     def __init__(
         self,
         image: Any,
+        parts: list[Structure],
         meshes: Mapping[str, Mesh],
         vertexwise: Mapping[str, Any],
         volume_fwhm: float | None,
         gaps: GapOptions,
         **kernel: Any,
     ) -> None:
-        self._structures, self._gaps = dense_structures(image), gaps
+        self._structures, self._gaps = parts, gaps
         self._smoothers: dict[str, StructureSmoother] = {}
         self.fwhms: dict[str, float] = {}
         given = {name: _by_structure(v, meshes, name) for name, v in vertexwise.items()}
@@ -113,8 +114,7 @@ class CiftiSmoother:
     def passed_through(self) -> list[str]:
         return [part.name for part in self._structures if part.name not in self._smoothers]
 
-    def fits(self, image: Any) -> bool:
-        theirs = dense_structures(image)
+    def fits(self, image: Any, theirs: list[Structure]) -> bool:
         return (
             len(theirs) == len(self._structures)
             and all(map(_are_alike, self._structures, theirs))

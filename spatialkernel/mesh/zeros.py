@@ -88,7 +88,7 @@ class ZeroRule:
 
 
 def _are_whole(values: Array) -> bool:
-    return bool((values == np.rint(values)).all())
+    return all((part == np.rint(part)).all() for part in (values[:32], values))
 
 
 def _are_counts(values: Array) -> bool:

@@ -1,6 +1,6 @@
 """Weighted means that leave out missing cells, from any filter that preserves constants."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from .separable import read_only
 
 # Takes a window and an array that it may use for the result; returns the window's core.
 WindowFilter = Callable[[Array, Array | None], Array]
+# Takes several windows, and works out its weights once for all of them.
+JointFilter = Callable[..., Sequence[Array]]
 
 
 def smooth_with_gaps(
@@ -20,6 +22,7 @@ def smooth_with_gaps(
     out: Array,
     fill_gaps: bool,
     least_weight: float = 0.0,
+    jointly: JointFilter | None = None,
 ) -> None:
     """Fill `out` with smooth(values) / smooth(is finite). Filling a gap takes `least_weight`."""
     values = read_only(values.astype(out.dtype, copy=False))
@@ -33,8 +36,11 @@ def smooth_with_gaps(
     offset = _finite_offset(values)
     filled, present = np.empty_like(values), np.empty_like(values)
     _split(values.ravel(), offset, filled.ravel(), present.ravel())
-    totals, weights = smooth(filled, out), smooth(present, None)
-    totals = np.ascontiguousarray(totals)
+    if jointly is None:
+        totals, weights = smooth(filled, out), smooth(present, None)
+    else:
+        totals, weights = jointly(filled, present)
+    totals, weights = np.ascontiguousarray(totals), np.ascontiguousarray(weights)
     kept = weights if fill_gaps else present[core]
     least = out.dtype.type(least_weight)
     _divide(totals.ravel(), weights.ravel(), kept.ravel(), least, offset)

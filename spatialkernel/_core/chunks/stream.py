@@ -59,7 +59,8 @@ def stream(
     left = {index: keys for index, (block, keys) in blocks.items() if block.label not in done}
     if not left:
         return
-    groups, finished = _groups(layers, left), len(blocks) - len(left)
+    engine = {name for name in layers.layers if str(name).startswith(WORK)}
+    groups, finished = _groups(graph, engine, left), len(blocks) - len(left)
     client = getattr(get_scheduler(), "__self__", None)
     gather = client is not None and not portable
     name = f"write-{uuid.uuid4().hex}"
@@ -133,10 +134,11 @@ def _blocks(variables: Mapping[Hashable, Any]) -> dict[Index, tuple[Block, list[
     return blocks
 
 
-def _groups(layers: HighLevelGraph, keys: Mapping[Index, list[Any]]) -> list[list[Index]]:
+def _groups(
+    graph: Mapping[Any, Any], engine: set[str], keys: Mapping[Index, list[Any]]
+) -> list[list[Index]]:
     """The blocks that one task of the engine computes together. Parted, each would repeat it."""
-    graph, groups = dict(layers), defaultdict(list)
-    engine = {name for name in layers.layers if str(name).startswith(WORK)}
+    groups = defaultdict(list)
     for index, level in keys.items():
         found: list[Any] = []
         while engine and level and not found:

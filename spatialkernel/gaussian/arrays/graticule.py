@@ -12,6 +12,7 @@ import numpy as np
 from scipy import fft
 
 from ..._core.arrays import Array
+from ..._core.arrays.constants import ROUNDED_LONGITUDE
 from ..._core.arrays.discrete_gaussian import REACH
 from ..._core.arrays.sphere import arcs, heat_variance, zonal_reach
 from ..._core.arrays.weights import bell_of_squares
@@ -21,7 +22,6 @@ from .ground_graph import CellMetric
 # along the whole row, so it must be next to nothing.
 ROW_REACH = 6.5
 _COARSEST = math.radians(4)  # between samples: round a pole or an antipode, the kernel is no bell
-_ROUNDING = 0.02  # of a cell, in a whole turn: files round their coordinates
 _AT_A_POLE = 8  # times the conductance of slices of a cap, whose cells are really one place
 _FFT_COST = 50  # for each cell, in a matrix's entries
 _CELLS_AT_ONCE = 2**18
@@ -43,7 +43,7 @@ class Graticule:
     def turn(self) -> int | None:
         """The cells in a whole turn, if that is a whole number."""
         cells = 2 * math.pi / self.step
-        return round(cells) if abs(cells - round(cells)) < _ROUNDING else None
+        return round(cells) if abs(cells - round(cells)) < ROUNDED_LONGITUDE else None
 
     @property
     def repeats(self) -> int:
@@ -94,7 +94,7 @@ class Graticule:
             cells = transform.cells(sums).swapaxes(0, 1)
             out[:, top - rows.start : block.stop - rows.start] = cells[:-1] / cells[-1]
         # Rounding must not make a positive image negative.
-        return out.clip(planes.min(), planes.max(), out=out)
+        return out.clip(planes.min((1, 2), keepdims=True), planes.max((1, 2), keepdims=True), out)
 
     def metric(self) -> CellMetric:
         north, east = map(heat_variance, self.widths)

@@ -18,41 +18,47 @@ def sampled_kernel(precision: Array, radii: Sequence[int]) -> Array:
     return bell_of_squares(_quadratic(precision, offsets))
 
 
-def convolve_even(values: Array, kernel: Array, core: tuple[slice, ...]) -> Array:
-    """Weighted means under a symmetric `kernel` with as many axes as `values`, by FFT."""
-    radii = [length // 2 for length in kernel.shape]
+def convolve_even(kernel: Array, core: tuple[slice, ...], *windows: Array) -> list[Array]:
+    """Weighted means under a symmetric `kernel` with as many axes as each window, by FFT."""
+    radii, shape = [length // 2 for length in kernel.shape], windows[0].shape
     axes = [axis for axis, radius in enumerate(radii) if radius]
     if not axes:
-        return values[core].copy()
-    sizes = [fft.next_fast_len(values.shape[axis] + radii[axis] + 1, real=True) for axis in axes]
-    spectrum = fft.rfftn(values.astype(float, copy=False), sizes, axes)
-    spectrum *= fft.rfftn(kernel, sizes, axes)
+        return [values[core].copy() for values in windows]
+    sizes = [fft.next_fast_len(shape[axis] + radii[axis] + 1, real=True) for axis in axes]
+    gains, mass = fft.rfftn(kernel, sizes, axes), _mass_inside(kernel, shape, core)
     shifted = tuple(slice(c.start + r, c.stop + r) for c, r in zip(core, radii, strict=True))
-    means = fft.irfftn(spectrum, sizes, axes, overwrite_x=True)[shifted]
-    means /= _mass_inside(kernel, values.shape, core)
-    # Rounding must not make a positive image negative.
-    return means.clip(values.min(), values.max(), out=means).astype(values.dtype, copy=False)
+
+    def convolve(values: Array) -> Array:
+        spectrum = fft.rfftn(values.astype(float, copy=False), sizes, axes)
+        spectrum *= gains
+        means = fft.irfftn(spectrum, sizes, axes, overwrite_x=True)[shifted]
+        means /= mass
+        # Rounding must not make a positive image negative.
+        return means.clip(values.min(), values.max(), out=means).astype(values.dtype, copy=False)
+
+    return list(map(convolve, windows))
 
 
 def convolve_uneven(
-    values: Array, precision: Array, positions: Sequence[Array | None], core: tuple[slice, ...]
-) -> Array:
+    precision: Array, positions: Sequence[Array | None], core: tuple[slice, ...], *windows: Array
+) -> list[Array]:
     """Weighted means at any sorted positions, neighbour by neighbour. A batch axis has none."""
+    values = np.stack(windows)
     along = {axis: cells for axis, cells in enumerate(positions) if cells is not None}
     widths = np.diag(np.linalg.inv(precision)) ** 0.5
     moves = [
-        _moves(cells, core[axis], REACH * width, values.ndim - axis)
+        _moves(cells, core[axis], REACH * width, len(core) - axis)
         for (axis, cells), width in zip(along.items(), widths, strict=True)
     ]
-    totals, mass = np.zeros(values[core].shape), np.zeros(())
+    totals, mass = np.zeros(values[:, *core].shape), np.zeros(())
     for move in product(*moves):
         targets, distances, near = zip(*move, strict=True)
         weights, moved = bell_of_squares(_quadratic(precision, distances)), values
         for axis, cells, is_near in zip(along, targets, near, strict=True):
-            weights, moved = weights * is_near, moved.take(cells, axis)
+            weights, moved = weights * is_near, moved.take(cells, axis + 1)
         totals += weights * moved
         mass = mass + weights
-    return (totals / mass).astype(values.dtype)
+    return list((totals / mass).astype(values.dtype))
 
 
 def _moves(positions: Array, core: slice, reach: float, ndim: int) -> list[tuple[Array, ...]]:
