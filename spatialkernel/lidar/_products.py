@@ -8,6 +8,7 @@ from ._classify import classified, scene_of
 from ._elastic_extinction import Inversion, Reference, without_cloud
 from ._ratio import divided
 from .air import air_optics
+from .arrays.features import ATTENUATED
 from .atmosphere import nanometres
 from .beam import find_beam
 from .channel import BACKSCATTER, Channel, needed_calibration, prepare, stated_wavelength
@@ -79,7 +80,7 @@ def products(
         inversion.run(without_cloud(total, cells["feature"]), air, 1.0, reference),
     ]
     if "cross" in returns:
-        parts.append(_depolarisation(returns, total))
+        parts.append(_depolarisation(returns, total, cells["feature"]))
     return _merged(parts, total).assign_attrs(returns.attrs, method="products")
 
 
@@ -99,9 +100,10 @@ def _smoothed(total: Channel) -> xr.Dataset:
     return xr.Dataset({k: (field.dims, field.data, attrs[k]) for k, field in fields.items()})
 
 
-def _depolarisation(returns: xr.Dataset, total: Channel) -> xr.Dataset:
+def _depolarisation(returns: xr.Dataset, total: Channel, feature: xr.Variable) -> xr.Dataset:
     cross, co = (prepare(returns[k], total.beam, None, None, total.level) for k in ("cross", "co"))
-    return divided(cross, co, "depolarisation", "volume linear depolarisation ratio")
+    what = "volume linear depolarisation ratio"
+    return divided(cross, co, "depolarisation", what, feature != ATTENUATED)
 
 
 def _merged(parts: list[xr.Dataset], total: Channel) -> xr.Dataset:

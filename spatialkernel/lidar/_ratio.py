@@ -67,8 +67,10 @@ def ratio(
     return with_widths(divided(above, below, "ratio", what), above.fit)
 
 
-def divided(above: Channel, below: Channel, name: str, what: str) -> xr.Dataset:
-    """The ratio of two channels, at the widths of the one above."""
+def divided(
+    above: Channel, below: Channel, name: str, what: str, seen: xr.Variable | bool = True
+) -> xr.Dataset:
+    """The ratio of two channels in the cells `seen`, at the widths of the one above."""
     below = replace(below, widths=above.widths or {"bandwidth": above.fit})
     top, bottom = units_of(above.signal), units_of(below.signal)
     alike = converts(top, bottom)
@@ -77,7 +79,7 @@ def divided(above: Channel, below: Channel, name: str, what: str) -> xr.Dataset:
     inputs |= {f"bottom_{k}": v for k, v in below.take("estimate", "upper").items()}
     values = above.each_profile(
         fieller,
-        inputs | {"usable": below.lit(_USABLE)},
+        inputs | {"usable": below.lit(_USABLE) & seen},
         dict.fromkeys(attrs, (above.beam.dim, above.dtype)),
         name=name,
         scale=factor(top, bottom) if alike else 1.0,

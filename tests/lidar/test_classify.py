@@ -118,7 +118,7 @@ def test_a_profile_s_own_background_does_not_darken_it():
     sd, cirrus = 5e-14 * ranges**2, (slab(5000, 5300, 1e-5, ranges), 20)
     mean = returned(cirrus, wavelength=910, ranges=ranges) + sd * rng.normal(0, 0.1, (60, 1))
     scene = sk.lidar.classify(noisy(mean, sd, ranges=ranges), wavelength=910)
-    assert (scene.feature[:, -1] == ATTENUATED).sum() <= 2
+    assert not (scene.feature == ATTENUATED).any()
 
 
 def test_ringing_after_a_cloud_is_not_the_zero():
@@ -143,6 +143,8 @@ def test_correlated_gates_count_for_less():
     white = np.random.default_rng(0).normal(size=(1, 20000))
     blurred = gaussian_filter1d(white, 1.3)
     worth = [redundancy(e / e.std(), 1 + 0 * e, 0 * e)[0] for e in (white, blurred)]
+    spiked = blurred / blurred.std() + 50 * (np.arange(20000) % 500 == 0)
+    assert redundancy(spiked, 1 + 0 * white, 0 * white)[0] == pytest.approx(worth[1], rel=0.05)
     np.testing.assert_allclose(worth, [1, 2 * np.sqrt(np.pi) * 1.3], rtol=0.1)
 
 

@@ -5,6 +5,8 @@ import xarray as xr
 import spatialkernel as sk
 from spatialkernel.cli import main
 
+from .helpers import RANGES, noisy, slab
+
 SKY = sk.datasets.sky(48, 120, step=600, seed=3)
 
 
@@ -61,6 +63,13 @@ def test_the_choice_of_channel():
     with pytest.raises(ValueError, match="name its attenuated backscatter"):
         sk.lidar.channels(SKY)
     assert sk.lidar.channels(SKY, variable="truth").instrument == "unknown"
+
+
+def test_there_is_no_depolarisation_in_a_shadow():
+    total = noisy(np.where(RANGES < 500, 1e-6, slab(500, 560, 3e-4) + 4e-8), 1e-9)  # an afterglow
+    day = sk.lidar.products(xr.Dataset({"beta_att": total, "p_pol": total, "x_pol": total / 50}))
+    assert day.depolarisation.sel(range=300).notnull().all()
+    assert day.depolarisation.sel(range=slice(700, None)).isnull().all()
 
 
 def test_a_nominal_calibration_is_not_trusted_for_extinction():

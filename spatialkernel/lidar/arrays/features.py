@@ -11,7 +11,7 @@ from .shadows import redundancy
 CLEAR, AEROSOL, CLOUD, ATTENUATED = range(4)
 # What is known of a cell, as bits: it holds particles, at the level of one cell and of a day; and
 # the upper end of its interval, its estimate, and the lower end are those of a cloud; it is dense.
-_PARTICLES, _CERTAIN, _MAYBE_CLOUD, _CLOUDY, _SURELY_CLOUD, _DENSE = 1, 2, 4, 8, 16, 32
+_PARTICLES, _CERTAIN, MAYBE_CLOUD, _CLOUDY, SURELY_CLOUD, _DENSE = 1, 2, 4, 8, 16, 32
 
 GROWTH = 12  # cells through which a certain detection vouches for its neighbours
 FAINTEST_WATER = 2e-5  # m-1 sr-1: a low cloud must outshine haze
@@ -24,12 +24,13 @@ _LEAST_AEROSOL = 5e-8  # m-1 sr-1
 _LEAST_TRANSMISSION = 0.25  # thresholds follow the transmission no further: its error grows
 OPAQUE = 0.25  # a transmission that cannot be told from 0, if calibration is 30% out
 _THICK_HAZE = 0.6  # the transmission below which aerosol alone may have put the beam out
+_DECISIVE = 3.0  # standard errors by which the air's return is seen, or ruled out
 _SHOWS_THROUGH = 6.0  # standard errors for a further cloud, whose cells these data helped to pick
 _DIM = 0.15  # of the air's return: if that much is ruled out, the beam is extinguished
 _DENSE_WATER, _DAZZLING = 5e-5, 1000.0  # a cloud so bright and so near saturates the detector
 _AFTERGLOW = 1e-3  # of a cloud's peak: what a dazzled detector may show beyond it
 _OWN_ZERO = 0.12  # of the noise: the error of the background that each profile had subtracted
-_SKIRT = 150.0  # m: a cloud's return trails this far, and nearer clouds are one layer
+SKIRT = 150.0  # m: a cloud's return trails this far, and nearer clouds are one layer
 
 
 def evidence(
@@ -45,7 +46,11 @@ def evidence(
     z: float,
     z_day: float,
 ) -> dict[str, Array]:
-    """Each cell's `bits`, and the two-way `transmission` of the particles up to its far side."""
+    """Each cell's `bits`, and the two-way `transmission` of the particles up to its far side.
+
+    Particles exceed the air by `z` standard errors. They are certain if they exceed it by `z_day`,
+    beyond the error of the instrument's zero.
+    """
     bits, transmission = np.zeros(estimate.shape, np.uint8), np.empty(estimate.shape)
     unit = calibration[:, None] * np.exp(-2 * depth)
     certain = z_day * stderr + z * baseline_error(estimate, stderr, noise)[:, None] * noise
@@ -77,11 +82,11 @@ def _weigh(
             excess = signal[row, i] - molecules
             cloud = max(share * threshold[row, i], _BRIGHTEST_AIR * air[row, i] - molecules)
             floor = max(_AIR_TOLERANCE * molecules, share * _LEAST_AEROSOL)
-            known = _MAYBE_CLOUD if excess + z * error > cloud else 0
+            known = MAYBE_CLOUD if excess + z * error > cloud else 0
             if excess > max(z * error, floor) and error >= 0:
                 known |= _PARTICLES | (_CERTAIN if excess > certain[row, i] else 0)
                 known |= _CLOUDY if excess > cloud else 0
-                known |= _SURELY_CLOUD if excess - z * error > cloud else 0
+                known |= SURELY_CLOUD if excess - z * error > cloud else 0
                 known |= _DENSE if excess > max(cloud, _DENSE_WATER) else 0
                 ratio = _CLOUD_RATIO if excess > cloud else _AEROSOL_RATIO
                 lost += 2 * ratio * lengths[i] * excess
@@ -92,7 +97,7 @@ def confirmed(bits: Array, axes: int) -> Array:
     """Without the particles that no certain cell vouches for, along the last `axes` axes."""
     neighbours = ndimage.generate_binary_structure(axes, 1)[(None,) * (bits.ndim - axes)]
     real = ndimage.binary_dilation(bits & _CERTAIN, neighbours, GROWTH, mask=bits & _PARTICLES)
-    return np.where(real, bits, bits & _MAYBE_CLOUD)
+    return np.where(real, bits, bits & MAYBE_CLOUD)
 
 
 def features(
@@ -156,7 +161,9 @@ def _first_dark(
     """The nearest end of a cloud or thick haze beyond which no light is seen.
 
     Going inwards, the profile's own cells are regressed on the return of clear air, and on that of
-    further clouds. Where neither decides, dense cloud or a great loss of light does.
+    further clouds. Where neither decides, dense cloud or a great loss of light does. `left` is
+    the transmission, `y` and `sd` the raw cells and their noise, `worth` their `redundancy`, and
+    `zero` the error of the instrument's zero as a share of `sd`.
     """
     gates = len(ranges)
     dark, far, peaks = gates, gates, np.zeros(gates)  # of the clouds nearer than each gate
@@ -164,7 +171,7 @@ def _first_dark(
         peaks[i] = max(peaks[i - 1], estimate[i - 1] if bits[i - 1] & _CLOUDY else 0.0)
     air_seen = air_weight = air_total = glow = cloud_seen = cloud_weight = 0.0
     for i in range(gates - 1, 0, -1):
-        while far > i and ranges[far - 1] > ranges[i] + _SKIRT:
+        while far > i and ranges[far - 1] > ranges[i] + SKIRT:
             far -= 1
             if sd[far] > 0 and abs(y[far] * clear[far]) < np.inf:
                 air_seen += y[far] / sd[far] * clear[far] / sd[far]
@@ -179,7 +186,7 @@ def _first_dark(
         if not (leaves_cloud or in_haze):
             continue
         error = np.sqrt(worth * air_weight + (zero * air_total) ** 2)
-        if air_seen - 3 * error > peaks[i] * glow:
+        if air_seen - _DECISIVE * error > peaks[i] * glow:
             continue
         if cloud_seen > _SHOWS_THROUGH * np.sqrt(worth * cloud_weight):
             continue
@@ -187,10 +194,10 @@ def _first_dark(
         while inside > 0 and bits[inside] & _CLOUDY and not bits[inside] & _DENSE:
             inside -= 1
         saturates = bits[inside] & _DENSE and ranges[inside] < _DAZZLING
-        if air_seen + 2 * error < _DIM * air_weight or left[i] < OPAQUE or saturates:
+        if air_seen + _DECISIVE * error < _DIM * air_weight or left[i] < OPAQUE or saturates:
             dark = i
     is_blank = not (bits & _PARTICLES).any()  # as under a covered window
-    if is_blank and air_seen + 2 * np.sqrt(worth * air_weight) < _DIM * air_weight:
+    if is_blank and air_seen + _DECISIVE * np.sqrt(worth * air_weight) < _DIM * air_weight:
         return 0
     return dark
 
@@ -215,57 +222,3 @@ def _open_gates(feature: Array, estimate: Array, ranges: Array) -> Array:
             end -= 1
         counts[row] = end if known else 0
     return counts
-
-
-def cloud_layers(feature: Array, bits: Array, *, heights: Array, most: int) -> dict[str, Array]:
-    """By (profile, layer), lowest first: each `base` and `top`, with the ends of its interval.
-
-    A side that is lost in shadow, or that lies at the far end of the beam, is NaN.
-    """
-    upwards = heights[-1] >= heights[0]
-    order = slice(None, None, 1 if upwards else -1)
-    sides = np.full((2, 3, len(feature), most), np.nan)
-    feature, bits, heights = (np.ascontiguousarray(a[..., order]) for a in (feature, bits, heights))
-    _outline(feature, bits.astype(np.uint8), heights, 1 if upwards else -1, sides)
-    return {
-        f"{side}{part}": values
-        for side, parts in zip(("base", "top"), sides, strict=True)
-        for part, values in zip(("", "_lower", "_upper"), parts, strict=True)
-    }
-
-
-@jit
-def _outline(feature: Array, bits: Array, heights: Array, outwards: int, sides: Array) -> None:
-    for row in range(len(feature)):
-        layer = i = 0
-        while i < len(heights) and layer < sides.shape[3]:
-            if feature[row, i] != CLOUD:
-                i += 1
-                continue
-            base = top = i
-            while i < len(heights) and heights[i] - heights[top] < _SKIRT:
-                top = i if feature[row, i] == CLOUD else top
-                i += 1
-            for side, (edge, other, away) in enumerate(((base, top, -1), (top, base, 1))):
-                beyond = edge + away
-                if 0 <= beyond < len(heights):
-                    seen = feature[row, beyond] != ATTENUATED
-                else:
-                    seen = away != outwards
-                if seen:
-                    _side(bits[row], heights, edge, other, away, sides[side, :, row, layer])
-            layer, i = layer + 1, top + 1
-
-
-@jit
-def _side(bits: Array, heights: Array, edge: int, other: int, away: int, out: Array) -> None:
-    """From the last gate that may be cloud to the first that surely is, and a gate more."""
-    outer = inner = edge
-    while 0 <= outer + away < len(heights) and bits[outer + away] & _MAYBE_CLOUD:
-        outer += away
-    while inner != other and not bits[inner] & _SURELY_CLOUD:
-        inner -= away
-    outer = min(max(outer + away, 0), len(heights) - 1)
-    inner = min(max(inner - away, 0), len(heights) - 1)
-    out[0] = heights[edge]
-    out[1], out[2] = heights[min(inner, outer)], heights[max(inner, outer)]

@@ -11,6 +11,8 @@ from ..._core.arrays.jit import jit
 
 _CERTAIN = 5.0  # standard errors that a stretch of return must reach somewhere
 _SUPPORT = 2.0  # standard errors by which the profile's own cells must bear it out
+_WILD = 4.0  # standard deviations: a residual beyond this is structure, not noise
+_BELL = 1.3  # the power that fits noise blurred by a Gaussian, whose ratio is at most 4
 _SHADOW = 12.0  # the log-likelihood ratio at which the far end of a stretch counts as dark
 
 
@@ -35,12 +37,12 @@ def redundancy(raw: Array, noise: Array, estimate: Array) -> Array:
         last = before = np.nan
         for i in range(raw.shape[1]):
             here = (raw[row, i] - estimate[row, i]) / noise[row, i]
-            if abs(here) < 4 and abs(last) < 4 and abs(before) < 4:
+            if abs(here) < _WILD and abs(last) < _WILD and abs(before) < _WILD:
                 one += (here - last) ** 2
                 two += (here - before) ** 2
             before, last = last, here
         if two > one > 0:
-            found[row] = min(two / one, 4.0) ** 1.3
+            found[row] = min(two / one, 4.0) ** _BELL
     return found
 
 
