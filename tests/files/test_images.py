@@ -7,6 +7,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 import tifffile
+import xarray as xr
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
@@ -203,3 +204,16 @@ def test_a_zarr_store_from_gdal_keeps_its_crs(epsg, cell):
         assert file.crs.to_epsg() == epsg and file.transform.almost_equals(cells)
         np.testing.assert_allclose(file.read(1), expected, rtol=1e-5)
     assert crs_of(open_array(smooth("in.zarr", "out.nc", "2km"))).to_epsg() == epsg
+
+
+@pytest.mark.parametrize("dims", [("j", "i"), ("y", "x")])
+def test_a_curvilinear_grid_is_tied_down_in_a_tiff(dims):
+    j, i = np.mgrid[:40, :50]
+    lon, lat = 175 + 0.2 * i + 0.05 * j, 50 - 0.2 * j + 0.05 * i
+    coords = {"lon": (dims, (lon + 180) % 360 - 180), "lat": (dims, lat)}
+    xr.DataArray(lat, coords, dims, name="v").to_netcdf("in.nc")
+    with rasterio.open(smooth("in.nc", "out.tif")) as file:
+        points, crs = file.gcps
+        assert crs.to_epsg() == 4326 and file.read(1)[20, 30] == pytest.approx(lat[20, 30])
+    x, y = rasterio.transform.from_gcps(points) * (30.5, 20.5)
+    assert (x % 360, y) == pytest.approx((lon[20, 30], lat[20, 30]))

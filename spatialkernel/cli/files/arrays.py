@@ -13,6 +13,7 @@ import xarray as xr
 from ..._core.coordinates import role_of
 from ..._io.paths import IMAGES, TIFF, PathLike, UnreadableError, expand
 from .origin import Origin, origin_of
+from .tie_points import curvilinear
 
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5")
 ZARR = (".zarr",)
@@ -180,6 +181,9 @@ def _map_plane(data: xr.DataArray, origin: Origin) -> tuple[Hashable, Hashable] 
     """The dimensions that run north and east, where the array is a map."""
     dims = {role_of(data[dim]): dim for dim in data.dims}
     y, x = dims.get("lat", dims.get("y")), dims.get("lon", dims.get("x"))
+    if (y is None or x is None or x not in data.coords) and (degrees := curvilinear(data)):
+        y, x = (dim for dim in data.dims if dim in degrees[0].dims)
+        return y, x
     is_placed = x in data.coords or "spatial_ref" in data.coords or origin.raster
     is_image = origin.dtype is not None and not (origin.raster or "spatial_ref" in data.coords)
     return (y, x) if y is not None and x is not None and is_placed and not is_image else None

@@ -28,6 +28,7 @@ from .blocks import TILE, Report, chunk_shape, deflate
 from .origin import Origin, mark_gaps, with_history
 from .overviews import Overviews, tile_of
 from .stacks import damage_raised
+from .tie_points import tie_points
 
 Plane = tuple[Hashable, Hashable]
 
@@ -116,6 +117,9 @@ def _profile(layers: list[_Layer], dtype: np.dtype[Any]) -> dict[str, Any]:
 def placement(data: xr.DataArray, plane: Plane) -> dict[str, Any]:
     """The CRS, and a transform in the CRS's unit or else control points."""
     crs, mapping = crs_of(data), mapping_of(data)
+    if not (crs and set(plane) <= set(data.coords)) and (ties := tie_points(data, plane)):
+        points = [GroundControlPoint(**tie, id=str(k)) for k, tie in enumerate(ties)]
+        return {"gcps": points, "crs": rasterio.CRS.from_epsg(4326)}
     placed = {"crs": crs and crs.to_wkt()}
     stored = rasterio.Affine.from_gdal(
         *map(float, mapping.get("GeoTransform", "0 1 0 0 0 1").split())
