@@ -21,7 +21,7 @@ RUNGS_AN_OCTAVE = 6
 FAINTEST = 1e-5  # of one point's peak
 # Sums of squares leave out the points whose kernel is under this share of its peak. They are raised
 # to so much of the plain sum, or errors would collapse far from the points.
-UNSQUARED = math.exp(-(GRID_REACH**2) / 4)
+UNSQUARED = math.exp(-((GRID_REACH - 0.5) ** 2) / 4)
 _STRIP_VALUES = 2**16
 
 

@@ -82,6 +82,8 @@ def test_no_ratio_is_given_far_from_all_points():
     fit = sk.smooth_marks([(0, 0)], [7], 1, window=(0, 0, 9, 9), at=[(1, 1), (8, 8)])
     np.testing.assert_allclose(fit.estimate, [7, np.nan])
     assert fit.stderr.isnull().all()
+    ring = sk.smooth_marks([(0, 0)], [7], 1, window=(-6, -6, 6, 6), resolution=0.05)
+    assert ring.stderr.isnull().all()
 
 
 @given(seed=st.integers(0, 999), step=st.sampled_from([1, -1]), chunks=st.sampled_from([None, 3]))

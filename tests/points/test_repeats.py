@@ -51,7 +51,7 @@ def test_scatter_far_below_the_spacing_is_never_a_cluster():
     ("side", "groups", "size", "spread", "options"),
     [
         (1, 8, 200, 3, UTM),  # a few colonies
-        (0.01, 60, 10, 1.5, UTM),  # seedlings in a plot
+        (0.025, 60, 10, 2, UTM),  # seedlings in a plot
         (10, 300, 8, 60, UTM),  # hamlets
         (1, 500, 5, 15, {}),
     ],
