@@ -110,7 +110,7 @@ class _Gauge:
     def _blocks(self, maps: Array) -> Iterator[Array]:
         """With NaN for all that is missing."""
         ends, _, areas = self._geometry
-        rule, count = ZeroRule(links_of(ends.T, len(areas)), self._zeros), 0
+        rule, count = ZeroRule(links_of(ends.T, len(areas)), self._zeros, self._places.zones), 0
         for start in range(0, maps.shape[1], _BLOCK):
             block = maps[:, start : start + _BLOCK].astype(float, "C")
             block[~(np.isfinite(block) & self._mask[:, None])] = np.nan

@@ -35,11 +35,11 @@ class BlockSmoother:
     """Takes at most `block_width` maps. Nothing flows between `regions`, or through region 0."""
 
     def __init__(
-        self, kernel: SurfaceKernel, regions: Array, mask: Array, options: GapOptions
+        self, kernel: SurfaceKernel, regions: Array, mask: Array, zones: Array, options: GapOptions
     ) -> None:
         self._kernel, self._options = kernel, options
         self._links = kernel.rings.links()
-        self._missing_zeros = ZeroRule(self._links, options.zeros)
+        self._missing_zeros = ZeroRule(self._links, options.zeros, zones[kernel.rings.order])
         regions, mask = regions[kernel.rings.order], mask[kernel.rings.order]
         self._masked = EVERY_MAP * ~(mask & (regions > 0))
         is_samples = are_scattered(self._links, regions > 0, self._masked, 1)[0]

@@ -161,7 +161,7 @@ class Smoother:
 
             kernel = ChungKernel(places.surface, *self._steps)
         mask = places.sums(self._mask.astype(int)) > 0
-        return BlockSmoother(kernel, places.firsts(self._regions), mask, self._gaps)
+        return BlockSmoother(kernel, places.firsts(self._regions), mask, places.zones, self._gaps)
 
     def _smooth(self, maps: Any) -> Any:
         if not hasattr(maps, "dask"):

@@ -6,6 +6,7 @@ from scipy import sparse
 from .._core.arrays import Array
 from .geometry import Surface, components, links_of
 from .laplacian import laplacian
+from .medial import medial_zones
 from .meshes import Mesh, MeshLike, as_mesh
 
 _SAME_PLACE = 1e-4  # mean edges; float32 coordinates differ by less through rounding
@@ -29,7 +30,7 @@ class WeldedMesh:
         if self._numbers is not None:
             vertices = self.firsts(surface.vertices)
             surface = Surface(vertices, self._numbers[surface.faces])
-        self.surface = surface
+        self.surface, self.zones = surface, self.firsts(medial_zones(mesh))
 
     @property
     def has_seams(self) -> bool:

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._core.arrays import Array
 from .gaps import as_bits
+from .medial import CENTRAL, OUTER, in_medial_patches
 
 Zeros = Literal["auto", "missing", "data"]
 
@@ -31,15 +32,22 @@ _SIGNED = 0.01
 
 class _Patches(NamedTuple):
     inside: Array  # the zeros that belong to a solid patch
-    rim: Array  # the other values beside them
+    medial: Array  # those of them that lie where a medial wall does
+    rim: Array  # the other values beside the patches
     number: int
+    are_solid: bool  # the zeros as a whole
 
 
 class ZeroRule:
-    """Finds the missing zeros of each map by itself, on a graph of vertices or voxels."""
+    """Finds the missing zeros of each map by itself, on a graph of vertices or voxels.
 
-    def __init__(self, links: sparse.csr_array, zeros: Zeros) -> None:
+    Vertices come with their `medial_zones`.
+    """
+
+    def __init__(self, links: sparse.csr_array, zeros: Zeros, zones: Array | None = None) -> None:
         self._links, self._zeros = links, zeros
+        self._zones = np.full(links.shape[0], OUTER) if zones is None else zones
+        self._centre = np.flatnonzero(self._zones == CENTRAL)
         self._patches = lru_cache(2)(self._find_patches)  # a run's frames share their wall
 
     def __call__(self, block: Array, missing: Array) -> Array:
@@ -59,32 +67,45 @@ class ZeroRule:
         return found
 
     def _walls(self, values: Array, is_zero: Array, is_missing: Array) -> Array | None:
+        """What the values show to be a wall, or else what lies where the medial wall does."""
         is_other = ~(is_zero | is_missing)
         zeros, count = np.flatnonzero(is_zero), int(np.count_nonzero(is_other))
         share = len(zeros) / max(len(zeros) + count, 1)
         if len(zeros) <= _SURROUNDED or not count:
             return None
-        others = values[is_other]
-        if _are_counts(others) or (share > _MOST_ZEROS and _may_be_an_effect(others)):
+        others, is_sparse = values[is_other], share > _MOST_ZEROS
+        are_values = _are_counts(others) or (is_sparse and _may_be_an_effect(others))
+        if are_values and (is_sparse or not is_zero[self._centre].any()):
             return None
         patches = self._patches(is_zero.tobytes(), is_other.tobytes())
-        if patches is None or _is_thresholded(others, values[patches.rim], patches.number, share):
-            return None
+        if (
+            are_values
+            or not patches.are_solid
+            or _is_thresholded(others, values[patches.rim], patches.number, share)
+        ):
+            return patches.medial
         return patches.inside if _is_signed(others) else zeros  # strays are values if it is signed
 
-    def _find_patches(self, zero_bytes: bytes, other_bytes: bytes) -> _Patches | None:
+    def _find_patches(self, zero_bytes: bytes, other_bytes: bytes) -> _Patches:
         zeros = np.flatnonzero(np.frombuffer(zero_bytes, bool))
         is_other = np.frombuffer(other_bytes, bool)
         links = self._links[zeros]
         within = links[:, zeros]
         is_core = (links @ is_other == 0) & (np.diff(within.indptr) >= _SURROUNDED)
-        if is_core.sum() < _SOLID * len(zeros):
-            return None
         labels = connected_components(within, directed=False)[1]
-        solid = np.unique(labels[is_core])
-        is_inside = np.isin(labels, solid)
+        cores = np.bincount(labels, is_core)
+        is_inside = (cores > 0)[labels]
+        is_solid = (cores >= _SOLID * np.bincount(labels))[labels]
+        is_medial = is_solid & in_medial_patches(self._zones[zeros], labels)
+        is_medial &= 2 * is_medial.sum() > is_solid.sum()  # or it is one patch of a background
         beside = np.unique(links[is_inside].indices)
-        return _Patches(zeros[is_inside], beside[is_other[beside]], len(solid))
+        return _Patches(
+            zeros[is_inside],
+            zeros[is_medial],
+            beside[is_other[beside]],
+            int(np.count_nonzero(cores)),
+            bool(is_core.sum() >= _SOLID * len(zeros)),
+        )
 
 
 def _are_whole(values: Array) -> bool:

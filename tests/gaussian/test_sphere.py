@@ -212,6 +212,15 @@ def test_uneven_longitudes_close_the_circle_and_share_the_poles(has_barrier):
     assert worst_error(result, data, weights, 1100, count=20) < 0.02
 
 
+@pytest.mark.parametrize(("lacking", "is_crossed"), [(1, True), (2, True), (6, False)])
+def test_columns_that_a_global_grid_lacks_are_no_wall_under_a_width(lacking, is_crossed):
+    data = world(2)[:, :-lacking]
+    data = data * 0 + (data.lon > 0)
+    around = sk.iterated_smooth(data, "600km", barrier=data < 0)
+    wanted = sk.iterated_smooth(data, "600km").values[45, 0] if is_crossed else 0
+    assert around.values[45, 0] == pytest.approx(wanted, rel=0.3, abs=1e-6)  # the gap holds no mass
+
+
 def test_a_pint_length_is_measured_on_the_ground():
     result = sk.iterated_smooth(world(6), pint.Quantity(900, "km"))
     xr.testing.assert_identical(result, sk.iterated_smooth(world(6), "900km"))

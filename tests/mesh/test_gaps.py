@@ -82,6 +82,47 @@ def test_other_zeros_are_values(values):
     assert_array_equal(smooth(values), smooth(values, zeros="data"))
 
 
+def hemisphere(shift=-100, side="left"):
+    """The ball, with its greatest x at the midline."""
+    vertices = np.c_[X + shift, Y, Z]
+    return trimesh.Trimesh(vertices, BALL.faces, metadata={"hemisphere": side}, process=False)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pytest.param(np.rint(200 + 9 * NOISE), id="bytes"),
+        pytest.param(1 + (Y > 0), id="few levels"),
+        pytest.param(200 - X, id="lowest at the wall"),
+        pytest.param(np.rint(9 + FIELD) * (NOISE > -1) * (X > -90), id="among other zeros"),
+    ],
+)
+def test_a_patch_where_the_medial_wall_lies_is_missing_whatever_the_values(values):
+    wall = X > 85
+    values = np.where(wall, 0, np.where((X > 70) & (values == 0), 9, values))
+    with pytest.warns(UserWarning, match=f"{wall.sum()} zeros form a patch"):
+        result = sk.mesh.smooth(hemisphere(), values, fwhm=25)
+    assert_allclose(result, smooth(values, mask=~wall, zeros="data", fill_value=0), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("mesh", "is_zero"),
+    [
+        pytest.param(hemisphere(), X < -85, id="lateral"),
+        pytest.param(hemisphere(), (X > 52) & (X < 90) & (Y > 0), id="beside the middle"),
+        pytest.param(hemisphere(), X > 30, id="too large"),
+        pytest.param(hemisphere(), (X > 60) & (NOISE > 0), id="not solid"),
+        pytest.param(hemisphere(), (X > 90) | (X < -70), id="among larger patches"),
+        pytest.param(hemisphere(side=None), X > 85, id="no hemisphere"),
+        pytest.param(hemisphere(-170), X > 85, id="away from the midline"),
+    ],
+)
+def test_other_zeros_among_counts_on_a_hemisphere_are_values(mesh, is_zero):
+    counts = np.rint(200 + 9 * NOISE) * ~is_zero
+    assert_allclose(sk.mesh.smooth(mesh, counts, fwhm=25), smooth(counts, zeros="data"), atol=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore:.*zeros form a patch")
 def test_each_map_is_judged_alone_and_strays_by_the_range():
     stray = X.argmin()

@@ -103,10 +103,18 @@ class Graticule:
         eastward = heights**2 / masses * east
         eastward[np.cos(self.lat) < 1e-6] *= _AT_A_POLE
         northward = np.cos(self._edges[1:-1]) * self.step / np.diff(self.lat) * north
-        wraps = self.turn is not None and self.columns >= self.turn
-        return CellMetric(
-            masses[:, None], np.append(northward, 0)[:, None], eastward[:, None], wraps
-        )
+        onward, seam = eastward[:, None], self._seam
+        if seam > 1:
+            onward = onward / np.append(np.ones(self.columns - 1), seam)
+        return CellMetric(masses[:, None], np.append(northward, 0)[:, None], onward, seam > 0)
+
+    @property
+    def _seam(self) -> int:
+        """The steps from the last column to the first; 0 if they leave out over a width."""
+        if self.turn is None:
+            return 0
+        lacking = max(self.turn - self.columns, 0)
+        return lacking + 1 if lacking <= max(self.widths[1] / self.step, 1) else 0
 
     @property
     def _edges(self) -> Array:
