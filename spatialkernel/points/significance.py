@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri
 
 from .._core.arrays import Array
 from .._core.chunks.parts import Parts
@@ -129,7 +130,8 @@ def _critical(
     score = np.quantile(greatest, 1 - simulated, method="higher") * MARGIN
     extra = 2 * math.log(simulated / (chance * share))
     slope = (sites.places.shape[1] - 1) * math.log1p(extra / max(score, 1) ** 2)
-    return np.array([math.sqrt(score**2 + extra + slope)])
+    # A kernel too wide for the sites to resolve still tests each axis's slope, and partly a bend.
+    return np.sqrt([max(score**2 + extra + slope, chdtri(len(frame) + 0.5, chance))])
 
 
 def _affordable(sites: _Sites) -> tuple[_Sites, float]:

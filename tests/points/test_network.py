@@ -90,7 +90,6 @@ def test_a_dense_town_is_not_tied_into_one_knot(monkeypatch):
     options = {"network": lines, "snap": 1, "at": [(-40, 0), (0, 0), (20, 20), (39, 39)]}
     quick = sk.intensity([(5, 5)], 70, **options)
     monkeypatch.setattr(network_heat, "_STIFF", np.inf)
-    monkeypatch.setattr(network_heat, "_STIFFEST", 1e30)
     np.testing.assert_allclose(quick, sk.intensity([(5, 5)], 70, **options), rtol=0.01)
 
 

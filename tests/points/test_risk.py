@@ -47,6 +47,20 @@ def test_the_threshold_is_passed_by_one_shuffle_in_twenty(cases, width, sites, m
     assert 0.02 < (scores > 1.96).mean() < 0.06
 
 
+@pytest.mark.parametrize(("ndim", "width"), [(1, 0.05), (1, 0.7), (1, 2), (2, 0.1)])
+def test_the_threshold_is_the_quantile_of_exact_shuffles(ndim, width):
+    rng, axes = np.random.default_rng(0), {"x": "x", "y": "y", "z": None, "time": None}
+    points = rng.random((600, ndim))
+    study = Study(_read_both(points[:200], points[200:], axes, None, None), [(0, 1)] * ndim, None)
+    critical = significance.critical_score(study, choose_smoothing(study, width).kernel, 0.05)
+    mesh = np.stack(np.meshgrid(*[np.linspace(0, 1, 40)] * ndim), -1).reshape(-1, ndim)
+    weights = kernels(mesh, points, width)
+    total, labels = weights.sum(1), rng.permuted(np.tile(np.arange(600) < 200, (2000, 1)), axis=1)
+    sizes = significance.effective_size(total, (weights**2).sum(1), 600)
+    scores = significance.signed_root(labels @ weights.T / total, sizes, 1 / 3)
+    assert 0.98 < critical.value() / np.quantile(np.abs(scores).max(axis=1), 0.95) < 1.08
+
+
 def test_p_values_agree_with_shuffled_labels():
     places, points = RNG.random((40, 2)), np.vstack([OUTBREAK, CONTROLS])
     risk = sk.relative_risk(OUTBREAK, CONTROLS, 0.08, at=places, level=None)

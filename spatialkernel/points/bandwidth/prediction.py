@@ -108,10 +108,19 @@ class WidthLadder:
                 if step not in scores:
                     scores[step] = self.score(step, adapts) - cost * (step + adapts)
             found.append(_peak(scores, adapts))
-        return found[-1 if adaptive or found[-1].score > found[0].score + self.task.gain else 0]
+        if adaptive is not None:
+            return found[-1]
+        fixed, adapted = found
+        to_beat = fixed.score
+        if not self.task.is_density:  # on equal terms
+            to_beat = self.score(fixed.step, False, TRIM) - cost * fixed.step
+        return adapted if adapted.score > to_beat + self.task.gain else fixed
 
-    def score(self, step: float, adaptive: bool) -> float:
-        """Of the sums over the other sites. A density's are divided by its integral."""
+    def score(self, step: float, adaptive: bool, wider: float = 1) -> float:
+        """Of the sums over the other sites. A density's are divided by its integral.
+
+        One point counts for the peak of the widest kernel, or of one so many times `wider`.
+        """
         points, tested = self.sites.points, self.tested
         total, integral = np.zeros((len(self.rows), tested)), 0.0
         for rung, shares in (self._abramson(step) if adaptive else {step: None}).items():
@@ -127,7 +136,7 @@ class WidthLadder:
                 others /= masses
                 integral += own.sum(axis=0) @ integrals / self.rows[:, :tested].sum()
             total += others
-        widest = self.sites.summer(self.width(step) * (TRIM if adaptive else 1))
+        widest = self.sites.summer(self.width(step) * (TRIM if adaptive else wider))
         return self.task.score(self, total.clip(0) / (integral or 1), widest.kernel.height)
 
     def _abramson(self, step: float) -> dict[float, Array]:

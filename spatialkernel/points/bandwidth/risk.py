@@ -14,7 +14,9 @@ from .selectors import SELECTORS, Selectors
 
 _SITES_A_SIDE = {1: 2**15, 2: 2**15, 3: 2**13}
 _ADAPTIVE_GAIN = 2  # in the log likelihood of all the labels
-_OUT_OF_REACH = 1e-3  # of the widest kernel's peak: sums under this predict the overall share
+# Predictions lean to the overall share by so many points of the rarer kind. Else the noise of a
+# sparse countryside would outweigh an outbreak in a town, and the map would be flat.
+PRIOR_CASES = 1
 
 
 def _of_labels(trials: WidthTrials) -> Prediction:
@@ -45,7 +47,7 @@ def _side(block: PointBlock, label: int) -> PointBlock:
 def _label_score(ladder: WidthLadder, sums: Array, peak: float) -> float:
     rows = ladder.rows
     overall: Array = rows.sum(axis=1, keepdims=True) / rows.sum()
-    sums = sums + _OUT_OF_REACH * peak * overall
+    sums = sums + PRIOR_CASES * peak * overall / overall.prod()
     chances = (1 - UNIFORM_SHARE) * sums / sums.sum(axis=0) + UNIFORM_SHARE * overall
     return float((rows * np.log(chances / overall)).sum() / rows.sum())
 

@@ -13,7 +13,6 @@ ELEMENTS_A_WIDTH = 8
 # would set. So the ends of an element that is faster than this, in widths, become one node...
 _STIFF = 4000
 _KNOT = 1 / 64  # ...if they lie in one square of so many widths, or else a dense town would too.
-_STIFFEST = 16 * _STIFF
 _TOLERANCE = 1e-10  # so that cutting off what is negative leaves the mass alone
 
 
@@ -29,8 +28,7 @@ class NetworkHeat:
             places[ends[:, 0]] = chains.places(self._cuts[:-1]) / width
             places[ends[:, 1]] = chains.places(self._cuts[1:], "left") / width
             ends, lengths, masses = _tie_knots(ends, lengths, masses, places)
-        rates = _rates(ends, lengths, masses)
-        weights = (rates > 0) * _STIFFEST / np.maximum(rates, _STIFFEST) / lengths
+        weights = (ends[:, 0] != ends[:, 1]) / lengths
         order = reverse_cuthill_mckee(_matrix(ends, weights, len(masses)), symmetric_mode=True)
         rank = np.empty(len(order), np.int32)
         rank[order] = np.arange(len(order))
