@@ -6,7 +6,6 @@ import xarray as xr
 
 from .fitting import Regression
 from .job import WidthRule
-from .outputs import named_outputs
 
 MAX_MEMBERS = 100
 
@@ -20,12 +19,9 @@ def family_of(
         raise ValueError(
             f"the result adds the dimension {dim!r}, which the data have; rename theirs"
         )
-    members = [named_outputs(layout, regression.slopes, member=k) for k in range(rule.members)]
-    outputs = [own[name] for name in names for own in members[: 1 if name == "noise" else None]]
-    results = regression.run(rule, outputs, along=dim)
     return {
         name: result
         if name == "noise" or rule.members > 1
         else result.set_dims((dim, *result.dims)).copy()
-        for name, result in zip(names, results, strict=True)
+        for name, result in regression.fit(rule, names=names, along=dim).items()
     }

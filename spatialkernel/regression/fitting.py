@@ -1,17 +1,20 @@
 """The regression of one array, from labelled data to labelled results."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from .._core.axes import Dims, Widths, listed
+from .._core.chunks.engine import is_lazy, map_windows
 from .._core.metadata import float_dtype, labelled
 from .._core.options import checked_level
 from . import scattered
 from .inputs import Correlations, Data, Mask, Noise, counted, noise_model, own_noise, variables
-from .job import Output, WidthRule, WindowFit
+from .job import WidthRule, WindowFit
 from .layout import Layout, spacing
 from .outputs import attributes, named_outputs
 from .resolution import resolution_of
@@ -64,42 +67,50 @@ class Regression:
         }
 
     def fit(
-        self, rule: WidthRule, degree: int = 1, maps: Sequence[Any] = (), resolution: bool = False
-    ) -> dict[str, xr.Variable]:
-        """The variables of one fit."""
-        layout, outputs = self.layout, named_outputs(self.layout, self.slopes)
-        found = dict(
-            zip(outputs, self.run(rule, list(outputs.values()), degree, maps), strict=True)
-        )
-        degree = degree if rule.aim is None else 1  # a quadratic's slope is as sharp as a line's
-        for name, axis in zip(layout.names, layout.axes, strict=True) if resolution else ():
-            found[f"resolution_{name}"] = resolution_of(
-                found[f"bandwidth_{name}"], spacing(axis), degree
-            )
-        return found
-
-    def run(
         self,
         rule: WidthRule,
-        outputs: Sequence[Output],
         degree: int = 1,
         maps: Sequence[Any] = (),
+        names: Sequence[str] = (),
         along: str = "",
-    ) -> list[xr.Variable]:
-        """The outputs, labelled; stacks of members lie `along` a new dimension."""
-        layout, found = self.layout, []
-        job = WindowFit(rule, self.noise, outputs, degree, self.level, self.fill_gaps)
+    ) -> dict[str, xr.Variable]:
+        """All variables, or the named ones. Those of a family's members lie `along` a dimension."""
+        layout = self.layout
+        members = [named_outputs(layout, self.slopes, member=k) for k in range(rule.members)]
+        wanted = {
+            name: [own[name] for own in members[: 1 if name == "noise" else None]]
+            for name in names or members[0]
+        }
         arrays = self.inputs | {f"map {axis}": widths for axis, widths in enumerate(maps)}
-        positions = [axis.positions for axis in layout.axes]
-        results = job.run(arrays, positions, float_dtype(self.inputs["values"].dtype))
-        for values, output in zip(results, (o for o in outputs if not o.member), strict=True):
-            like, dims = layout.data, layout.dims
-            if values.ndim > like.ndim:
-                like, dims = like.expand_dims({along: len(values)}), [along, *dims]
-                like = like.chunk({along: 1}) if like.chunks else like
-            attrs = attributes(layout, job, output)
-            found.append(labelled(values, like, dims, layout.axes, attrs).variable)
-        return found
+        outputs, inputs = list(chain(*wanted.values())), list(arrays.values())
+        fit = WindowFit(rule, self.noise, outputs, degree, self.level, self.fill_gaps, list(arrays))
+        shape, dtype = inputs[0].shape, float_dtype(inputs[0].dtype)
+        job, halos = fit.job(shape, [axis.positions for axis in layout.axes], dtype)
+        stacks: list[Any]
+        if is_lazy(inputs):
+            results = iter(map_windows(job, inputs, halos))
+            stacks = [list(islice(results, len(own))) for own in wanted.values()]
+        else:
+            stacks = [np.empty((len(own), *shape), dtype) for own in wanted.values()]
+            map_windows(job, inputs, halos, list(chain(*stacks)))
+        return {
+            name: self._labelled(stack, along, attributes(layout, fit, own[0]))
+            for (name, own), stack in zip(wanted.items(), stacks, strict=True)
+        }
+
+    def _labelled(self, stack: Any, along: str, attrs: dict[str, Any]) -> xr.Variable:
+        like, dims, values = self.layout.data, self.layout.dims, stack[0]
+        if len(stack) > 1:
+            like, dims = like.expand_dims({along: len(stack)}), [along, *dims]
+            like = like.chunk({along: 1}) if like.chunks else like
+            values = np.stack(stack) if isinstance(stack, list) else stack
+        return labelled(values, like, dims, self.layout.axes, attrs).variable
+
+    def resolutions(self, found: Mapping[str, xr.Variable], degree: int) -> dict[str, xr.Variable]:
+        return {
+            f"resolution_{name}": resolution_of(found[f"bandwidth_{name}"], spacing(axis), degree)
+            for name, axis in zip(self.layout.names, self.layout.axes, strict=True)
+        }
 
     def dataset(self, found: Mapping[str, Any], **settings: Any) -> xr.Dataset:
         shared = {

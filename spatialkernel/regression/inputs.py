@@ -64,6 +64,8 @@ def noise_model(
     if correlation is not None and not isinstance(correlation, Mapping):
         raise TypeError(f"correlation={correlation!r} must map a dimension to its lags' values")
     lags = {layout.index(k, "correlation"): _lags(v) for k, v in (correlation or {}).items()}
+    if period is not None:
+        period = 0.0 if period == np.inf else positive("period", period)
     kind = _kind(noise, period)
     if kind == "estimated" and max(sizes) < 3:
         raise ValueError(
@@ -76,7 +78,6 @@ def noise_model(
         is_time(axes[0]) and len(axes) == 2 and min(sizes) > 2 and sizes[1] <= _LONGEST_PROFILE
     )
     origin = _range_origin(axes[1]) if is_curtain else None
-    period = None if period is None else positive("period", period)
     return NoiseModel(kind, sizes, lags, 0 if is_time(axes[0]) else None, origin, period)
 
 
@@ -86,7 +87,7 @@ def _kind(noise: Any, period: float | None) -> Literal["estimated", "given", "po
     if isinstance(noise, str):
         if noise.lower() != "poisson":
             raise ValueError(f"noise={noise!r} is unknown; give None, an sd or 'poisson'")
-        if period is not None:
+        if period:
             raise ValueError(f"period={period!r} does not fit counts; leave it out, or the noise")
         return "poisson"
     if np.isscalar(noise) and not 0 < float(noise) < np.inf:  # type: ignore[arg-type]

@@ -1,17 +1,16 @@
 """The work that local regression does on one window, for NumPy and dask alike."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import groupby, islice
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.chunks.engine import is_lazy, map_windows
-from .._core.chunks.windows import Halo, Job, Window
+from .._core.chunks.windows import Halo, Job, Region, Window, within
 from .arrays.angles import as_angles
 from .arrays.blend import blend_reach, blended_fits
 from .arrays.ladder import BATCH, FAST, Ladder
@@ -20,7 +19,9 @@ from .arrays.pointwise import pointwise_levels
 from .arrays.pooled import Choice, pooled_levels, pooled_reach, widen_in_gaps
 from .arrays.prepare import Inputs, Prepared, cautious, prepare
 from .arrays.results import Quantity, Results
+from .arrays.second_fit import narrow
 from .arrays.slabs import to_slabs, zero_slabs
+from .arrays.specks import SPECK_MARGIN
 from .arrays.weighting import weighting_reach
 
 # A tile's cells and its longest side. Exact fits need far more scratch for each cell.
@@ -70,59 +71,71 @@ class WindowFit:
     degree: int
     level: float
     fill_gaps: bool
-    inputs: Sequence[str] = ()  # the fields of `Inputs`, and "map 0", "map 1", ... by axis
+    inputs: Sequence[str]  # the fields of `Inputs`, and "map 0", "map 1", ... by axis
 
-    def run(self, arrays: Mapping[str, Any], positions: Sequence[Array], dtype: Any) -> list[Any]:
-        """The outputs; a run of them that differ only in their member comes as one stack."""
-        shape, inputs = arrays["values"].shape, list(arrays.values())
+    def job(
+        self, shape: Sequence[int], positions: Sequence[Array], dtype: Any
+    ) -> tuple[Job, list[Halo]]:
         halos = [Halo()] * (len(shape) - len(positions))
         halos += [self._halo(axis, x) for axis, x in enumerate(positions)]
         cells, longest = _FAST_TILE if self.rule.is_fast else _EXACT_TILE
         cells = min(cells // len(self.rule.factors), longest * math.prod(shape) // max(shape))
         size = np.dtype(dtype if self.rule.is_fast else float).itemsize
+        costs = 6 * size, (8 + 10 * len(self.rule.factors)) * size
         job = Job(
-            replace(self, inputs=list(arrays)),
-            [dtype] * len(self.outputs),
-            cells,
-            scratch_bytes=6 * size,
-            core_bytes=(8 + 10 * len(self.rule.factors)) * size,
+            self, [dtype] * len(self.outputs), cells, scratch_bytes=costs[0], core_bytes=costs[1]
         )
-        counts = [len(list(run)) for _, run in groupby(self.outputs, lambda output: output[:2])]
-        if is_lazy(inputs):
-            results = iter(map_windows(job, inputs, halos))
-            return [
-                np.stack(list(islice(results, count))) if count > 1 else next(results)
-                for count in counts
-            ]
-        stacks = [np.empty((count, *shape), dtype) for count in counts]
-        map_windows(job, inputs, halos, [member for stack in stacks for member in stack])
-        return [stack if len(stack) > 1 else stack[0] for stack in stacks]
+        return job, halos
 
     def _halo(self, axis: int, positions: Array) -> Halo:
         ladders = self.rule.ladders
+        if axis and self.noise.origin is not None and self.rule.is_fast:
+            return Halo(positions, float(np.ptp(positions)) + 1)  # shadows need whole profiles
         reach = blend_reach(ladders[axis])
         if self.rule.name == "pooled":
             reach = max(reach, pooled_reach(ladders[axis]))
         if self.noise.kind != "estimated":
-            return Halo(positions, reach + self.rule.is_fast * weighting_reach(ladders, axis), 1)
+            return Halo(
+                positions,
+                reach + self.rule.is_fast * weighting_reach(ladders, axis),
+                1 + SPECK_MARGIN,
+            )
         # At the far end of a wide kernel, the noise's own outermost data no longer matter.
         noise = self.noise.reach(ladders, axis)
         reach += max(noise - _OVERLAP * reach, weighting_reach(ladders, axis))
         return Halo(positions, min(reach, float(np.ptp(positions)) + 1), HALO_CELLS)
 
     def __call__(self, window: Window) -> None:
+        """Prepare the data, choose the widths, fit, and fit again where that fell short."""
+        for job, item in self._items(window):
+            rule, named = job.rule, dict(zip(job.inputs, item.inputs, strict=True))
+            maps = [named.pop(name)[item.core] for name in job.inputs if name.startswith("map ")]
+            dtype = item.outputs[0].dtype if rule.is_fast else np.dtype(float)
+            core = job._with_margin(item)
+            data = prepare(
+                Inputs(**named), job.noise, rule.ladders, item.positions, core, dtype, rule.is_fast
+            )
+            for members, own in job._groups(data):
+                choice = job._choose(own, maps)
+                fits = job._blend(own, choice.levels)
+                if rule.name == "pooled" and rule.aim is None:
+                    job._blend(own, narrow(own, choice.levels, fits, rule.factors), fits)
+                job._write(own, choice, fits, members, job._holes(data, maps), item)
+
+    def _items(self, window: Window) -> Iterator[tuple["WindowFit", Window]]:
+        """Each item of the batch axes; or if they are small, all of them along one more axis."""
         count = len(self.rule.ladders)
-        batch, item = window.inputs[0].shape[:-count], window.inputs[0].shape[-count:]
+        batch, shape = window.inputs[0].shape[:-count], window.inputs[0].shape[-count:]
         core, positions = window.core[-count:], window.positions[-count:]
         items = math.prod(batch)
-        if items > 1 and math.prod(item) < _SMALL_ITEM and count < 3 and self.noise.origin is None:
-            inputs = [values.reshape(items, *item) for values in window.inputs]
+        if items > 1 and math.prod(shape) < _SMALL_ITEM and count < 3 and self.noise.origin is None:
+            inputs = [values.reshape(items, *shape) for values in window.inputs]
             layout = (slice(0, items), *core), (np.arange(float(items)), *positions)
-            self._with_batch_axis()._fill(inputs, window.outputs, *layout)
+            yield self._with_batch_axis(), Window(inputs, window.outputs, *layout, ())
             return
         for at in np.ndindex(batch):
             inputs, outputs = ([a[at] for a in own] for own in (window.inputs, window.outputs))
-            self._fill(inputs, outputs, core, positions)
+            yield self, Window(inputs, outputs, core, positions, ())
 
     def _with_batch_axis(self) -> "WindowFit":
         def after(axis: int | None) -> int | None:
@@ -138,40 +151,49 @@ class WindowFit:
         outputs = [output._replace(axis=after(output.axis)) for output in self.outputs]
         return replace(self, rule=rule, noise=noise, outputs=outputs)
 
-    def _fill(
-        self,
-        arrays: Sequence[Array],
-        outputs: Sequence[Array],
-        core: tuple[slice, ...],
-        positions: Sequence[Array],
-    ) -> None:
-        rule, named = self.rule, dict(zip(self.inputs, arrays, strict=True))
-        maps = [named.pop(name)[core] for name in self.inputs if name.startswith("map ")]
-        dtype = outputs[0].dtype if rule.is_fast else np.dtype(float)
-        data = prepare(
-            Inputs(**named), self.noise, rule.ladders, positions, core, dtype, rule.is_fast
-        )
+    def _with_margin(self, item: Window) -> Region:
+        """The core, and the cells beside it whose residuals the test for specks reads."""
+        margin, last = SPECK_MARGIN * (self.rule.name == "pooled"), item.core[-1]
+        stop = min(last.stop + margin, len(item.positions[-1]))
+        return (*item.core[:-1], slice(max(last.start - margin, 0), stop))
+
+    @property
+    def _axes(self) -> list[int | None]:
+        """None for the value, and the axis of each slope."""
         slopes = {o.axis for o in self.outputs if o.axis is not None and o.quantity != "bandwidth"}
-        axes, holes = [None, *sorted(slopes)], self._holes(data, maps)
-        errors = any(output.quantity == "stderr" for output in self.outputs)
-        for members, own in self._groups(data):
-            choice, first = self._choose(own, maps), own.components[0]
-            derivatives = [first.orders(axis) for axis in axes]
-            fits = [
-                blended_fits(c, choice.levels, self.degree, derivatives, errors)
-                for c in own.components
-            ]
-            fit = as_angles(fits[0], fits[1], len(axes), errors) if self.noise.period else fits[0]
-            for place, member in enumerate(members):
-                results = Results(own, choice, fit, axes, place, errors, self.level, holes)
-                wanted = [
-                    pair
-                    for pair in zip(self.outputs, outputs, strict=True)
-                    if pair[0].member == member
-                ]
-                for output, out in sorted(
-                    wanted, key=lambda pair: pair[0].quantity in ("lower", "upper")
-                ):
+        return [None, *sorted(slopes)]
+
+    @property
+    def _has_errors(self) -> bool:
+        return any(output.quantity == "stderr" for output in self.outputs)
+
+    def _blend(self, data: Prepared, levels: Array, out: Sequence[Array] = ()) -> list[Array]:
+        derivatives, fits = [data.components[0].orders(axis) for axis in self._axes], []
+        for own, fit in zip_longest(data.components, out):
+            fits.append(blended_fits(own, levels, self.degree, derivatives, self._has_errors, fit))
+        return fits
+
+    def _write(
+        self,
+        data: Prepared,
+        choice: Choice,
+        fits: Sequence[Array],
+        members: Sequence[int],
+        holes: Array | None,
+        item: Window,
+    ) -> None:
+        axes, errors, kept = (
+            self._axes,
+            self._has_errors,
+            within(item.core, data.components[0].core),
+        )
+        fit = as_angles(fits[0], fits[1], len(axes), errors) if self.noise.period else fits[0]
+        pairs = zip(self.outputs, item.outputs, strict=True)
+        ordered = sorted(pairs, key=lambda pair: pair[0].quantity in ("lower", "upper"))
+        for place, member in enumerate(members):
+            results = Results(data, choice, fit, axes, place, errors, self.level, holes, kept)
+            for output, out in ordered:
+                if output.member == member:
                     results.write(output.quantity, output.axis, out)
 
     def _groups(self, data: Prepared) -> Iterator[tuple[Sequence[int], Prepared]]:
@@ -193,15 +215,16 @@ class WindowFit:
             for axis, widths in zip(first.axes, maps, strict=True):
                 levels[axis] = first.ladders[axis].level_of(widths)
             return Choice(to_slabs(levels))
+        deepest = None
         with cautious(data):
-            choice, *others = (
-                pooled_levels(own, rule.factors, rule.aim)
-                if rule.name == "pooled"
-                else Choice(to_slabs(pointwise_levels(own)))
-                for own in data.components
-            )
-        for other in others:
-            np.maximum(choice.levels, other.levels, out=choice.levels)
+            for own in reversed(data.components):
+                if rule.name == "pooled":
+                    choice = pooled_levels(own, rule.factors, rule.aim)
+                else:
+                    choice = Choice(to_slabs(pointwise_levels(own)))
+                if deepest is not None:
+                    np.maximum(choice.levels, deepest, out=choice.levels)
+                deepest = choice.levels
         if self.fill_gaps and data.missing is not None:
             widen_in_gaps(first, choice.levels)
         return choice

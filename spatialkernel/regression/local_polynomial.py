@@ -101,11 +101,13 @@ def local_polynomial(
         if isinstance(bandwidth, xr.Dataset):
             settings["rule"] = bandwidth.attrs.get("rule", "fixed")
             ladders, maps = _reused(layout, _maps(bandwidth, regression.name), settings["rule"])
-            found = regression.fit(WidthRule("maps", ladders), degree, maps, resolution)
+            found = regression.fit(WidthRule("maps", ladders), degree, maps)
         else:
             ladders = fixed_ladders(layout, [size], "bandwidth" if fwhm is None else "fwhm")
             settings |= named_widths(layout.names, [own.widths[0] for own in ladders])
-            found = regression.fit(WidthRule("rungs", ladders), degree, resolution=resolution)
+            found = regression.fit(WidthRule("rungs", ladders), degree)
+        if resolution:
+            found |= regression.resolutions(found, degree)
         fits[regression] = regression.dataset(found, **settings)
     return combined(data, fits)
 

@@ -75,7 +75,8 @@ def rodeo(
         `flag_meanings`, where those say which are good or valid.
     period
         The values wrap round with this period, as velocities fold at twice the Nyquist velocity.
-        The estimate lies within half a period of the cell's own value.
+        The estimate lies within half a period of the cell's own value. Values that seem to wrap
+        are refused without it; `numpy.inf` says that they do not.
     noise_dim
         A dimension along which the noise is known to be independent.
     correlation
@@ -126,8 +127,9 @@ def rodeo(
     ):
         ladders = adaptive_ladders(regression.layout, min_bandwidth, max_bandwidth, rule)
         aim = next(iter(regression.slopes.values())) if optimize == "slope" else None
-        degree = 1 if aim is None else 2
-        found = regression.fit(WidthRule(rule, ladders, aim=aim), degree, resolution=resolution)
+        found = regression.fit(WidthRule(rule, ladders, aim=aim), degree=1 if aim is None else 2)
+        if resolution:  # a quadratic's slope is as sharp as a line's
+            found |= regression.resolutions(found, degree=1)
         fits[regression] = regression.dataset(found, method="rodeo", rule=rule, optimize=optimize)
     return combined(data, fits)
 

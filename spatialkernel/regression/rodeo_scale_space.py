@@ -27,6 +27,7 @@ def rodeo_scale_space(
     max_bandwidth: Widths | None = None,
     fill_gaps: bool = False,
     mask: Mask = None,
+    period: float | None = None,
     noise_dim: Hashable | None = None,
     correlation: Correlations = None,
 ) -> xr.Dataset:
@@ -39,7 +40,9 @@ def rodeo_scale_space(
     noise_levels
         Factors on the noise's standard deviation. Default: ten from 1 to 23; at 1 the fit is
         that of `rodeo`.
-    data, dim, slope, noise, min_bandwidth, max_bandwidth, fill_gaps, mask, noise_dim, correlation
+    data, dim, slope, min_bandwidth, max_bandwidth, fill_gaps, mask, period
+        As in `rodeo`.
+    noise, noise_dim, correlation
         As in `rodeo`.
 
     Returns
@@ -74,6 +77,7 @@ def rodeo_scale_space(
         noise_dim=noise_dim,
         correlation=correlation,
         mask=mask,
+        period=period,
         fill_gaps=fill_gaps,
     ):
         ladders = adaptive_ladders(regression.layout, min_bandwidth, max_bandwidth, "pooled")

@@ -32,6 +32,7 @@ def scale_space(
     noise: Noise = None,
     level: float = 0.95,
     mask: Mask = None,
+    period: float | None = None,
     noise_dim: Hashable | None = None,
     correlation: Correlations = None,
 ) -> xr.Dataset:
@@ -39,7 +40,7 @@ def scale_space(
 
     Parameters
     ----------
-    data, dim, noise, mask, noise_dim, correlation
+    data, dim, noise, mask, period, noise_dim, correlation
         As in `rodeo`.
     bandwidth
         A list of widths in coordinate units; or, by dimension, such a list or one width for the
@@ -79,6 +80,7 @@ def scale_space(
         noise_dim=noise_dim,
         correlation=correlation,
         mask=mask,
+        period=period,
         level=level,
     ):
         ladders = _family(regression.layout, sizes, argument)

@@ -56,7 +56,7 @@ def test_a_thin_cloud_that_changes_with_every_profile_is_not_noise(depth):
 
 
 @pytest.mark.parametrize("wild", [1e4, 1e7, -1e12, 9.96921e36])
-def test_a_wild_cell_harms_only_its_neighbours(wild):
+def test_a_wild_cell_harms_no_other(wild):
     values = np.random.default_rng(0).standard_normal((900, 120), "f4")
     values[400, 70] = wild
     fit = curtain(values).kernel.rodeo()
@@ -64,9 +64,8 @@ def test_a_wild_cell_harms_only_its_neighbours(wild):
     assert fit.stderr.notnull().all()
     others = fit.estimate.values.copy()
     others[400, 70] = 0
-    assert np.abs(others).max() < 4.5 + 1e-7 * min(abs(wild), 1e15)
-    others[390:411, 62:79] = 0
-    assert np.abs(others).max() < 1.5 and others.std() < 0.06
+    assert np.abs(others).max() < 1
+    assert others.std() < 0.03
 
 
 def test_a_bright_cloud_leaks_nowhere():
@@ -77,13 +76,14 @@ def test_a_bright_cloud_leaks_nowhere():
     assert np.abs(clear).max() < 5 and clear.std() < 0.15
 
 
-def test_a_shadow_is_not_filled_in_with_confidence():
+def test_a_shadow_is_not_filled_in():
     rng, r = np.random.default_rng(2), np.arange(1, 401)
     truth = np.tile(np.where(r < 100, 6.0, 0.7), (300, 1))
     opaque = rng.random(300) < 0.15
     truth[opaque, 104:108], truth[opaque, 108:] = 2500, 0
     fit = curtain(truth + rng.normal(size=truth.shape) * (r / 100) ** 2).kernel.rodeo()
     assert (fit.lower[opaque, 150:] > 0).mean() < 0.05
+    assert fit.estimate[opaque, 150:300].mean() < 0.15
     assert (fit.lower[~opaque, 150:300] > 0).mean() > 0.9
 
 

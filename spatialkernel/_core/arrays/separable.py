@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from . import Array
 from .jit import jit
@@ -82,16 +82,19 @@ def apply_band(band: Band, values: Array, axis: int = 0, out: Array | None = Non
     before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     if out is None:
         out = np.empty((*shape[:axis], len(band.starts), *shape[axis + 1 :]), values.dtype)
-    if after == 1 and before > 4 and band.weights.shape[1] > 2:  # vectorise across the rows
-        return roll_axes(apply_band(band, roll_axes(values, axis)), out=out)
-    (_multiply if after > 1 else _multiply_last)(
+    source, target = read_only(values).reshape(before, shape[axis], after), out
+    is_rolled = after == 1 and before > 4 and band.weights.shape[1] > 2
+    if is_rolled:  # to vectorise across the rows
+        source = read_only(roll_axes(source[..., 0]))[None]
+        target = np.empty((len(band.starts), before), values.dtype)
+    (_multiply if source.shape[2] > 1 else _multiply_last)(
         np.ascontiguousarray(band.starts),
         np.ascontiguousarray(band.counts),
         np.ascontiguousarray(band.weights, values.dtype),
-        read_only(values).reshape(before, shape[axis], after),
-        out.reshape(before, len(band.starts), after),
+        source,
+        target.reshape(len(source), len(band.starts), source.shape[2]),
     )
-    return out
+    return roll_axes(target, out=out) if is_rolled else out
 
 
 def apply_bands(bands: Sequence[Band], values: Array) -> Array:
@@ -111,9 +114,9 @@ def roll_axes(values: Array, count: int = 1, out: Array | None = None) -> Array:
     return out
 
 
-def read_only(values: Array) -> Array:
+def read_only(values: Array, dtype: DTypeLike | None = None) -> Array:
     """Writable and read-only inputs then share one compiled signature."""
-    view = np.ascontiguousarray(values).view()
+    view = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
 

@@ -1,8 +1,37 @@
-"""Values that wrap round, such as folded velocities, from the fits of their cosine and sine."""
+"""Values that wrap round, such as folded velocities, are fitted by their cosine and sine."""
 
 import numpy as np
 
 from ..._core.arrays import Array
+
+_SAMPLE, _FEWEST = 2**16, 1000  # cells that are looked at: in all, and in a band
+_BANDS = 4  # since a Doppler LIDAR's far gates hold only noise
+_END = 0.02  # of the values' range
+_ACROSS = 0.03  # the share of neighbours that jump nearly the whole range
+_HALFWAY = 0.3  # over those, the most that may jump about half of it; uniform noise gives 5
+
+
+def refuse_folded(values: Array) -> None:
+    """Such values crowd up to both ends of their range, and neighbours jump from end to end.
+
+    Two levels with noise thin out towards the ends, and clipped or binary values sit on them.
+    """
+    rows = values.reshape(-1, values.shape[-1])[:, :_SAMPLE]
+    rows = rows[:: max(rows.size // _SAMPLE, 1)].astype(float)
+    finite = rows[np.isfinite(rows)]
+    if finite.size < _FEWEST or not 0 < np.ptp(finite / 2) < np.finfo(float).max / 2:
+        return
+    low, high = finite.min(), finite.max()
+    places = np.where(np.isfinite(rows), (rows - low) / (high - low), np.nan)
+    for band in np.array_split(places, min(finite.size // _FEWEST, _BANDS), axis=1):
+        count, jumps = max(np.isfinite(band).sum(), _FEWEST), np.abs(np.diff(band))
+        ends = min(((end > 0) & (end < _END)).sum() for end in (band, 1 - band))
+        across, halfway = (jumps > 0.8).sum(), (np.abs(jumps - 0.5) < 0.1).sum()
+        if ends > _END * count and across > _ACROSS * count and halfway < _HALFWAY * across:
+            raise ValueError(
+                f"the values seem to wrap round from {high:.3g} to {low:.3g}, as folded velocities "
+                f"do; give their period, about {high - low:.3g}, or period=inf if they have none"
+            )
 
 
 def as_angles(cosine: Array, sine: Array, derivatives: int, errors: bool) -> Array:

@@ -73,10 +73,12 @@ def blended_fits(
     degree: int,
     derivatives: Sequence[Orders],
     errors: bool = True,
+    out: Array | None = None,
 ) -> Array:
     """From maps of levels by (slab, map × axis, row, lane), their fits by (slab, map × field, ...).
 
-    The fields are the derivatives, for a step of one cell, and then any standard errors.
+    The fields are the derivatives, for a step of one cell, and then any standard errors. They
+    are added to `out`, if it is given.
     """
     count, dtype = len(data.shape), data.dtype
     slabs, maps, rows = len(levels), levels.shape[1] // count, levels.shape[2]
@@ -98,7 +100,7 @@ def blended_fits(
         np.empty((nodes, fields, LANES), dtype),
         np.empty(cells_in_all * fields * LANES, dtype),
         np.zeros((2, max(nodes, cells_in_all)), bool),
-        np.zeros((slabs, maps * fields, rows, LANES), dtype),
+        np.zeros((slabs, maps * fields, rows, LANES), dtype) if out is None else out,
     )
     _mark_rungs(levels, blend.axes, np.array(list(map(len, rungs))), blend.rungs)
     for level, rung in enumerate(rungs[0]):

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.arrays import Array
+from .angles import refuse_folded
 from .correlation import Correlation
 from .ladder import Ladder
 from .noise.model import EstimatedNoise, NoiseModel, estimate_noise
 from .noise.spikes import add_spikes
 from .sample import VALUES, VARIANCE, WEIGHTS, Observations, empty_fields
 from .weighting import cell_weights, profile_weights
+from .wild import Wild, set_aside
 
 _SUBSAMPLE = 4096  # cells, from which the units are chosen
 _LARGEST = 2.0**48  # in those units; larger values could not be squared
@@ -41,11 +43,14 @@ class Prepared(NamedTuple):
     missing: Array | None  # over the core
     noise: EstimatedNoise | None
     is_curtain: bool
+    wild: Wild | None
 
     def restore(self, estimate: Array) -> None:
         """Give the core's estimate, once scaled back, what else was taken from the data."""
         if self.offset:
             estimate += self.offset
+        if self.wild is not None:
+            estimate[self.wild.cells] += self.wild.heights * self.scale
         if self.is_clipped or len(self.components) > 1:
             raw = self.inputs.values[self.components[0].core]
             if self.is_clipped:
@@ -66,19 +71,27 @@ def prepare(
     dtype: np.dtype,
     weighs: bool,
 ) -> Prepared:
-    """The inputs are left untouched. With `weighs`, cells that are far noisier count less."""
+    """The inputs are left untouched. With `weighs`, cells that are far noisier count less, and
+    wild ones are set aside.
+    """
     present = _present(inputs)
+    if model.period is None and inputs.counts is None:
+        refuse_folded(inputs.values)
     offset, scale = _units(inputs.values, present, model)
     fields = empty_fields(3, inputs.values.shape, dtype)
     data = Observations(ladders, positions, core, fields[:WEIGHTS], counts=model.kind == "poisson")
     is_clipped = _normalise(inputs.values, present, offset, scale, data.field(VALUES))
-    noise = _fill_variance(data, inputs.noise, scale, model)
+    noise, wild = None, None
+    if model.kind == "estimated":
+        noise = estimate_noise(data.field(VALUES), ladders, positions, model)
+    _fill_variance(data, noise, inputs.noise, scale, model)
     weights = present if inputs.counts is None else inputs.counts
     if weighs and inputs.counts is None:
         data.profile_weights = profile_weights(noise)
         if inputs.noise is not None or _add_heavy_tails(data, noise, model):
             own = cell_weights(data.field(VALUES), data.field(VARIANCE), ladders, positions)
             weights = weights if own is None else own
+        wild = None if model.period else set_aside(data)
     components, stores = [data], [fields]
     if model.period:
         stores.append(fields.copy())
@@ -89,9 +102,9 @@ def prepare(
         for each, store in zip(components, stores, strict=True):
             each.fields = store
             _weigh(each, present, weights, is_mean=inputs.counts is not None)
-    is_curtain = model.origin is not None and not model.period
+    is_curtain = weighs and model.origin is not None and not model.period
     missing = None if present is None else ~present[core]
-    return Prepared(inputs, components, offset, scale, is_clipped, missing, noise, is_curtain)
+    return Prepared(inputs, components, offset, scale, is_clipped, missing, noise, is_curtain, wild)
 
 
 @contextmanager
@@ -156,17 +169,20 @@ def _normalise(raw: Array, present: Array | None, offset: float, scale: float, o
 
 
 def _fill_variance(
-    data: Observations, sd: Array | None, scale: float, model: NoiseModel
-) -> EstimatedNoise | None:
-    values, variance, noise = data.field(VALUES), data.field(VARIANCE), None
+    data: Observations,
+    noise: EstimatedNoise | None,
+    sd: Array | None,
+    scale: float,
+    model: NoiseModel,
+) -> None:
+    values, variance = data.field(VALUES), data.field(VARIANCE)
     if model.correlation:
         anywhere = [np.zeros(size, np.int64) for size in data.shape]
         shape = (-1,) + (1,) * len(anywhere)
         data.correlation = Correlation(
             anywhere, {a: np.reshape(rho, shape) for a, rho in model.correlation.items()}
         )
-    if model.kind == "estimated":
-        noise = estimate_noise(values, data.ladders, data.positions, model)
+    if noise is not None:
         for part in noise.blocks.parts():
             index = (part.cells, *[slice(None)] * (values.ndim - 1))
             noise.variance(values[part.cells], index, variance[part.cells])
@@ -180,7 +196,6 @@ def _fill_variance(
         refuse_negative_noise(sd)
         _normalise(sd, None, 0.0, scale, variance)
         variance *= variance
-    return noise
 
 
 def refuse_other_than_counts(values: Array) -> None:

@@ -1,5 +1,6 @@
 """From a window's fits to its outputs, in the data's units."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,15 +11,13 @@ import numpy as np
 
 from ..._core.arrays import Array
 from .intervals import CHANCE_EVIDENCE, FOR_SLOPES, FOR_VALUES, Unresolved, half_width
-from .noise.blocks import mean, ramp
+from .noise.blocks import mean
 from .pooled import Choice
 from .prepare import Prepared
-from .shadows import shadow_shares
+from .shadows import Shadows, remove_shadows
 from .slabs import from_slabs
 
 Quantity = Literal["estimate", "stderr", "lower", "upper", "noise", "bandwidth"]
-_MIXING = (0.4, 0.7)  # widths in profiles, between which a kernel begins to mix them
-_VISIBLE = (3.0, 1.5)  # the signal over the noise, below which a shadow may go unseen
 
 
 @dataclass
@@ -33,33 +32,37 @@ class Results:
     has_errors: bool
     level: float
     holes: Array | None
+    kept: tuple[slice, ...]  # the part of the core that outputs cover
     _written: dict[tuple[str, int | None], Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._observed = self.data.components[0]
+        self._shadows: Shadows | None = None
 
     def write(self, quantity: Quantity, axis: int | None, out: Array) -> None:
         """An interval's ends come after the other quantities, and the noise after the estimate."""
-        is_direct = out.flags.c_contiguous and out.dtype == self._observed.dtype
-        own = out.reshape(self._observed.core_shape) if is_direct else self._empty()
+        data = self._observed
+        is_whole = out.size == math.prod(data.core_shape)
+        is_direct = is_whole and out.flags.c_contiguous and out.dtype == data.dtype
+        own = out.reshape(data.core_shape) if is_direct else self._empty()
         if quantity in ("lower", "upper"):
             combine = np.add if quantity == "upper" else np.subtract
             combine(self._written["estimate", axis], self._half_width(axis), out=own)
         elif quantity == "bandwidth":
             assert axis is not None
             levels = from_slabs(self.choice.levels, self.member * own.ndim + axis, own)
-            self._observed.ladders[axis].width_at(levels)
+            data.ladders[axis].width_at(levels)
         elif quantity == "noise":
             self._noise(own)
         else:
             self._fitted(quantity == "stderr", axis, own)
-        if self._observed.counts and axis is None:
+        if data.counts and axis is None:
             own.clip(0, None, out=own)
         if self.holes is not None:
             np.copyto(own, np.nan, where=self.holes)
         self._written[quantity, axis] = own
         if not is_direct:
-            out[...] = own.reshape(out.shape)
+            out[...] = own[self.kept].reshape(out.shape)
 
     def _empty(self) -> Array:
         return np.empty(self._observed.core_shape, self._observed.dtype)
@@ -75,6 +78,8 @@ class Results:
             out[np.isnan(self._variance())] = np.nan
         elif not is_error and axis is None:
             data.restore(out)
+            if data.is_curtain:
+                self._shadows = remove_shadows(self._observed, out, data.offset, data.scale)
 
     def _noise(self, out: Array) -> None:
         if self._observed.counts:
@@ -110,8 +115,9 @@ class Results:
                 if self.data.noise is None:
                     allowances = allowances._replace(doubt=0)
                 half = half_width(error, self._unresolved, allowances, self._step(axis), z)
-                if axis is None and self.data.is_curtain:
-                    self._allow_for_shadows(half)
+            if axis is None and self._shadows is not None:
+                rows, borrowed, doubt = self._shadows
+                half[rows] = np.hypot(half[rows], np.minimum((z + 1) * doubt, 1) * borrowed)
             self._written["half", axis] = half
         return self._written["half", axis]
 
@@ -126,13 +132,3 @@ class Results:
         return Unresolved(
             averaged, noise, evidence, choice.floors.texture_at(self._observed.core), shot
         )
-
-    def _allow_for_shadows(self, half: Array) -> None:
-        shares = shadow_shares(self._observed, self.data.offset / self.data.scale)
-        if shares is not None:
-            rows = np.flatnonzero(shares.any(axis=1))
-            profiles = self._written["bandwidth", 0][rows] / self._step(0)
-            estimate = self._written["estimate", None][rows]
-            is_faint = ramp(mean(estimate, self._written["noise", None][rows]), *_VISIBLE)
-            absent = shares[rows] * ramp(profiles, *_MIXING) * is_faint * estimate
-            half[rows] = np.hypot(half[rows], absent)

@@ -22,6 +22,12 @@ def weighting_reach(ladders: Sequence[Ladder], axis: int) -> float:
     return (2 * 1.5 + 2 * _AREA + 1) * cells * ladders[axis].spacing
 
 
+def square_blocks(ladders: Sequence[Ladder], positions: Sequence[Array]) -> Blocks:
+    """Each has enough cells to tell what variance is typical."""
+    count = _BLOCK_CELLS[sum(ladder.smoothed for ladder in ladders)]
+    return Blocks(ladders, positions, [count if own.smoothed else 1 for own in ladders])
+
+
 def profile_weights(noise: EstimatedNoise | None) -> Array | None:
     if noise is None or noise.anomaly is None:
         return None
@@ -38,15 +44,8 @@ def cell_weights(
     """
     if not np.fmax.reduce(variance, None) > _CELL_TOLERANCE * np.fmin.reduce(variance, None):
         return None
-    count = _BLOCK_CELLS[sum(ladder.smoothed for ladder in ladders)]
-    blocks = Blocks(ladders, positions, [count if own.smoothed else 1 for own in ladders])
-    whole = [slice(None)] * values.ndim
-
-    def sums(field: Array) -> Array:
-        for axis in range(field.ndim):
-            field = blocks.sum_along(axis, field)
-        return field
-
+    blocks, whole = square_blocks(ladders, positions), [slice(None)] * values.ndim
+    sums = blocks.sums
     known = (variance > 0) & (values == values)
     own, ones = np.where(known, variance, 1), known.astype(values.dtype)
     typical = np.exp(

@@ -59,13 +59,18 @@ class Blocks:
             )
         return coarse
 
+    def sums(self, values: Array) -> Array:
+        for axis in range(values.ndim):
+            values = self.sum_along(axis, values)
+        return values
+
     def sum_along(self, axis: int, values: Array) -> Array:
         """From cells to blocks."""
         if self.cells[axis] == 1:
             return values
         box = self._boxes[axis]
         if axis < len(self.shape) - 1:
-            return self._apply(box, values, axis)
+            return apply_band(box, values, values.ndim - len(self.shape) + axis)
         out = np.empty((*values.shape[:-1], len(box.starts)), values.dtype)
         _sum_runs(
             read_only(values).reshape(-1, values.shape[-1]),
@@ -108,26 +113,24 @@ class Blocks:
         return self.along(0, columns[(slice(None), *part[1:])], part[0], out)
 
     def pool(self, coarse: Array, widths: Sequence[float]) -> Array:
-        """Sums over nearby blocks, under a Gaussian of peak 1 whose widths count blocks."""
+        """Sums over nearby blocks, under a Gaussian of peak 1 whose widths count blocks.
+
+        Wide sums are taken a width apart, and interpolated.
+        """
         for axis, width in enumerate(widths):
-            if width and self.ladders[axis].smoothed:
-                coarse = self._pool_along(coarse, axis, width)
+            ladder, x = self.ladders[axis], self.centres[axis]
+            if not (width and ladder.smoothed):
+                continue
+            length, nodes = width * self.cells[axis] * ladder.spacing, x
+            if width > _WIDE:
+                below = np.floor((x - ladder.anchor) / length)
+                nodes = ladder.anchor + length * np.union1d(below, below + 1)
+            band = gaussian_average(x, nodes, length, POOL_REACH * length, normalise=False)
+            place = coarse.ndim - len(self.shape) + axis
+            coarse = apply_band(band, coarse, place)
+            if nodes is not x:
+                coarse = apply_band(interpolation(nodes, x, 2), coarse, place)
         return coarse
-
-    def _pool_along(self, coarse: Array, axis: int, width: float) -> Array:
-        """Wide sums are taken a width apart, and interpolated."""
-        ladder, x = self.ladders[axis], self.centres[axis]
-        length = width * self.cells[axis] * ladder.spacing
-        nodes = x
-        if width > _WIDE:
-            below = np.floor((x - ladder.anchor) / length)
-            nodes = ladder.anchor + length * np.union1d(below, below + 1)
-        band = gaussian_average(x, nodes, length, POOL_REACH * length, normalise=False)
-        coarse = self._apply(band, coarse, axis)
-        return coarse if nodes is x else self._apply(interpolation(nodes, x, 2), coarse, axis)
-
-    def _apply(self, band: Band, values: Array, axis: int) -> Array:
-        return apply_band(band, values, values.ndim - len(self.shape) + axis)
 
 
 class Part(NamedTuple):

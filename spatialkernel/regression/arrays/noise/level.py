@@ -101,7 +101,7 @@ def noise_level(
         measured.cells,
         trust * mean(measured.active, measured.cells),
         blocks,
-        scales.wider,
+        scales.wider[1],
     )
     fields = np.stack([level - excess, *gains, reference, usual, loading, heavy, caution])
     if origin is not None:

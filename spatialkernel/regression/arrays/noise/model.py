@@ -46,7 +46,7 @@ class NoiseModel:
     correlation: Mapping[int, Sequence[float]] = field(default_factory=dict)  # as far as given
     time_axis: int | None = None
     origin: float | None = None  # of the range, if the array is a curtain
-    period: float | None = None
+    period: float | None = None  # zero if the values are known not to wrap round
 
     def long_axes(self, ladders: Sequence[Ladder]) -> list[int]:
         return [a for a, size in enumerate(self.sizes) if size > 2 and ladders[a].smoothed]

@@ -10,25 +10,18 @@ import numpy as np
 from ...._core.arrays import Array
 from .blocks import Blocks, mean, ramp
 
-# Nearby and further off: the share of spikes of the rarer sign, from none being noise to all; and
-# the most that one block may contribute.
-_COMMON, _MOST = ((0.002, 0.006), (0.0015, 0.003)), (1.0, 0.01)
+_COMMON = (0.0018, 0.0033)  # the share of spikes of the rarer sign, from none being noise to all
+_MOST = 0.01  # of a block's cells that count, so that those of a cloud layer are not common
 _SPIKE = 3.0  # standard deviations
 
 
 def heaviness(
-    spikes: Array, cells: Array, trust: Array, blocks: Blocks, wider: Sequence[Sequence[float]]
+    spikes: Array, cells: Array, trust: Array, blocks: Blocks, widths: Sequence[float]
 ) -> Array:
-    """From 0 to 1 by block. `spikes` counts those that go up, and those that go down.
-
-    They must be common both nearby and further off, which those of a cloud layer are not.
-    """
-    found = trust.copy()
-    for widths, most, common in zip(wider, _MOST, _COMMON, strict=False):
-        own = np.minimum(spikes, most * cells + 0.5) * trust
-        up, down, total = blocks.pool(np.stack([*own, cells]), widths)
-        found *= ramp(mean(np.minimum(up, down) - 2, total), *common)
-    return found
+    """From 0 to 1 by block. `spikes` counts those that go up, and those that go down."""
+    own = np.minimum(spikes, _MOST * cells + 0.5) * trust
+    up, down, total = blocks.pool(np.stack([*own, cells]), widths)
+    return trust * ramp(mean(np.minimum(up, down) - 2, total), *_COMMON)
 
 
 def add_spikes(values: Array, heavy: Array, axis: int, variance: Array) -> None:

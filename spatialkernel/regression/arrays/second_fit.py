@@ -1,0 +1,87 @@
+"""Cells that the first fit got wrong are given narrower widths, to be fitted again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.arrays.jit import jit
+from .noise.blocks import mean, ramp
+from .prepare import Prepared
+from .sample import VARIANCE
+from .slabs import MARGIN, OWN, from_slabs
+from .specks import speck_shares
+from .weighting import square_blocks
+
+_NARROWEST = 0.25  # cells: the width at a share of one
+_HEAVY = 0.2  # from which spikes are noise enough that none is a speck
+_UNCHANGED = -9  # a level that no rung is near
+
+
+def narrow(data: Prepared, levels: Array, fits: Sequence[Array], factors: Sequence[float]) -> Array:
+    """Deepen the `levels` in place, and clear those cells in each component's `fits`.
+
+    Returns levels under which `blended_fits` fills just those cells in again.
+    """
+    first, changed = data.components[0], np.full_like(levels, _UNCHANGED)
+    by_member = [a.reshape(len(a), len(factors), -1, *a.shape[2:]) for a in (levels, changed)]
+    # A cell's own weight in its kernel then goes as the square of its share.
+    lines = np.zeros((len(first.shape), 3))
+    for axis in first.axes:
+        lines[axis] = first.ladders[axis].line(_NARROWEST, -2 / len(first.axes))
+    for member, factor in enumerate(factors):
+        for own, fit in zip(data.components, fits, strict=True):
+            place = member * fit.shape[1] // len(factors)
+            estimate = from_slabs(fit, place, np.empty(own.core_shape, own.dtype))
+            shares = speck_shares(own, estimate, _usual_variance(data, estimate), factor)
+            if data.noise is not None and data.noise.level.heavy.any():
+                heavy = data.noise.blocks.at_cells(data.noise.level.heavy, own.core)
+                shares *= ramp(heavy, _HEAVY, 0)
+            if data.wild is not None:
+                shares[data.wild.cells] = np.maximum(shares[data.wild.cells], data.wild.shares)
+            _deepen(shares.reshape(len(shares), -1), lines, member, *by_member)
+    for fit in fits:
+        _clear(by_member[1], fit.reshape(len(fit), len(factors), -1, *fit.shape[2:]))
+    return changed
+
+
+def _usual_variance(data: Prepared, estimate: Array) -> Array | None:
+    """A low cell's own shot noise is low too, so the test takes that of the cells around."""
+    own = data.components[0]
+    if own.counts:
+        return estimate
+    if data.noise is None:
+        blocks = square_blocks(own.ladders, own.positions)
+        sums = [blocks.sums(a) for a in (own.field(VARIANCE), np.ones(own.shape, own.dtype))]
+        return blocks.at_cells(blocks.across(mean(*sums)), own.core)
+    if not data.noise.level.gain.any():
+        return None
+    out = np.empty_like(estimate)
+    data.noise.variance(estimate, own.core, out)
+    return out
+
+
+@jit
+def _deepen(shares: Array, lines: Array, member: int, levels: Array, changed: Array) -> None:
+    """By axis, `lines` are the level at a share of one, its slope in the logarithm, its most."""
+    for i in range(len(shares)):
+        slab, lane, row = i // OWN, MARGIN + i % OWN, shares[i]
+        for j in range(row.size if row.sum() > 0 else 0):
+            is_deeper = False
+            for axis in range(len(lines) if row[j] > 0 else 0):
+                level = min(lines[axis, 0] + lines[axis, 1] * np.log(row[j]), lines[axis, 2])
+                if level > levels[slab, member, axis, j, lane]:
+                    levels[slab, member, axis, j, lane], is_deeper = level, True
+            for axis in range(len(lines) if is_deeper else 0):
+                changed[slab, member, axis, j, lane] = levels[slab, member, axis, j, lane]
+
+
+@jit
+def _clear(changed: Array, fits: Array) -> None:
+    for slab in range(len(fits)):
+        for member in range(fits.shape[1]):
+            is_changed = changed[slab, member, 0].reshape(-1)
+            for place in np.flatnonzero(is_changed >= 0):
+                row, lane = divmod(place, fits.shape[4])
+                for field in range(fits.shape[2]):
+                    fits[slab, member, field, row, lane] = 0

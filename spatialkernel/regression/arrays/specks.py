@@ -1,0 +1,95 @@
+"""Specks: structure of a few cells that a fit has smoothed away, and that its residuals show.
+
+Pooled evidence dilutes a speck, and a wide kernel hardly sees it. Where three residuals in a row
+along the last axis are too large for the noise, the cell is fitted again with narrow widths.
+"""
+
+import math
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.arrays.jit import inline, jit
+from .sample import VALUES, VARIANCE, WEIGHTS, Observations
+
+SPECK_MARGIN = 2  # cells that the test reads to either side
+_SPECK = (25.0, 35.0)  # χ² of three residuals, from no speck to a sure one; noise gives 3
+_CORRELATED = 0.98  # of the noise: a little is taken as white, so that whitening is stable
+
+
+def speck_shares(data: Observations, estimate: Array, least: Array | None, factor: float) -> Array:
+    """From 0 to 1 over the core. The variance is `least` or more; `factor` scales its root."""
+    rows = np.arange(math.prod(data.shape[:-1])).reshape(data.shape[:-1])[data.core[:-1]].ravel()
+    regions, lags = _correlations(data)
+    out, limits = np.empty_like(estimate), np.multiply(_SPECK, factor**2, dtype=data.dtype)
+    _shares(
+        data.fields,
+        rows * data.shape[-1] + data.core[-1].start,
+        estimate.reshape(len(rows), -1),
+        regions,
+        lags,
+        np.zeros((1, data.core_shape[-1]), data.dtype)
+        if least is None
+        else least.reshape(len(rows), -1),
+        limits,
+        out.reshape(len(rows), -1),
+    )
+    return out
+
+
+def _correlations(data: Observations) -> tuple[Array, Array]:
+    """Each row's region; and by (region, lag of 1 or 2, cell), the correlation along the rows."""
+    own, last = data.correlation, len(data.shape) - 1
+    if own is None or last not in own.lags:
+        regions = np.zeros(data.core_shape[:-1], np.int64).ravel()
+        return regions, np.zeros((1, 2, data.core_shape[-1]), data.dtype)
+    *across, along = (members[part] for members, part in zip(own.members, data.core, strict=True))
+    regions = np.arange(math.prod(own.shape[:-1])).reshape(own.shape[:-1])
+    lags = np.zeros((2, *own.shape), data.dtype)
+    lags[: len(own.lags[last])] = _CORRELATED * own.lags[last][:2]
+    lags = lags.reshape(2, -1, own.shape[-1]).swapaxes(0, 1).take(along, axis=2)
+    return regions[np.ix_(*across)].ravel(), lags
+
+
+@jit
+def _shares(
+    fields: Array,
+    starts: Array,
+    estimate: Array,
+    regions: Array,
+    lags: Array,
+    least: Array,
+    limits: Array,
+    out: Array,
+) -> None:
+    size, kind = out.shape[1], out.dtype.type
+    residuals, variances, squares = np.zeros((3, size + 2), out.dtype)
+    ones = np.ones(size, out.dtype)
+    for i, start in enumerate(starts):
+        y, variance, fit = fields[VALUES, start:], fields[VARIANCE, start:], estimate[i]
+        weight = fields[WEIGHTS, start:] if len(fields) > WEIGHTS else ones
+        floor = least[min(i, len(least) - 1)]
+        for j in range(size):
+            residual, usual = y[j] - weight[j] * fit[j], weight[j] * floor[j]
+            residuals[j + 1] = residual if residual == residual else kind(0)
+            variances[j + 1] = usual if usual > variance[j] else variance[j]
+        first, second = lags[regions[i], 0], lags[regions[i], 1]
+        for j in range(size):
+            most = max(variances[j], variances[j + 1], variances[j + 2])
+            total = _whitened(residuals[j], residuals[j + 1], residuals[j + 2], first[j], second[j])
+            if not min(variances[j], variances[j + 2]) > 0:  # beside an end or a gap
+                total = residuals[j + 1] * residuals[j + 1]
+            squares[j + 1] = total / most if most > 0 else kind(0)
+        shares, slope = out[i], kind(1) / (limits[1] - limits[0])
+        for j in range(size):
+            pooled = kind(0.25) * (squares[j] + squares[j + 2]) + kind(0.5) * squares[j + 1]
+            share = min(max((pooled - limits[0]) * slope, kind(0)), kind(1))
+            shares[j] = share if weight[j] > 0 else kind(0)
+
+
+@inline
+def _whitened(before: float, own: float, after: float, first: float, second: float) -> float:
+    """rᵀR⁻¹r, for the correlations at the `first` and `second` lag."""
+    odd, even = before - after, before + after - (first + first) * own
+    left = max(np.float32(1) + second - (first + first) * first, np.float32(1 - _CORRELATED))
+    return own * own + np.float32(0.5) * (odd * odd / (np.float32(1) - second) + even * even / left)
