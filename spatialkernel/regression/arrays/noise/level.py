@@ -28,6 +28,9 @@ _FEW = (0.6, 0.2)  # a block's share of that weight, from keeping its own fields
 _EDGE = 3.0  # how much more structure the first gates may have, where lags cannot be compared
 _RIDGE = (2.0, 1.0)  # in the logarithm of the variance: from no trust in a narrow ridge to full
 _RIDGE_BLOCKS = 5
+# At the long lags of correlated noise a deep layer of cirrus looks white too.
+_LAYER, _LAYER_BLOCKS = (0.2, 0.7), 41
+_CLOUDY = (0.95, 0.75)  # the trust nearby, below which that cirrus would pass for shot noise
 _ALLOWANCE = 1.5  # what a block without trust may borrow, beyond its own level
 _SIGNIFICANT = (2.8, 5.0)  # standard errors of the gain
 # Correlated noise hides structure and gains little from narrow kernels, so doubt counts double.
@@ -67,7 +70,13 @@ def noise_level(
     """`origin` is that of a curtain's range."""
     (own, active), has_cells = _own_level(measured, blocks, scales.wider), measured.cells > 0
     structure, surely = _structure_share(measured, blocks, scales, origin is not None)
-    is_plain = ramp(_ridges(own, blocks, origin is not None), *_RIDGE)
+    is_plain, is_correlated = (
+        ramp(_ridges(own, blocks, origin is not None), *_RIDGE),
+        ramp(measured.lag, 1, 3),
+    )
+    if origin is not None and is_correlated.any():
+        layers = own - ndimage.grey_opening(own, (1, _LAYER_BLOCKS), mode="nearest")
+        is_plain *= 1 - is_correlated * ramp(layers, *_LAYER)
     trust = ramp(structure, *_STRUCTURE) * is_plain
     own += np.log((1 - surely).clip(_LEAST_NOISE))
     power = _range_power(own, trust * has_cells, blocks, origin)
@@ -81,6 +90,9 @@ def noise_level(
     )
     level = np.where(has_cells, level + trend, trust * own + (1 - trust) * (level + trend))
     skew = _skew(measured, (1 - structure).clip(0.1) ** 2 * is_plain, blocks, scales.shot)
+    if is_correlated.any():
+        nearby = mean(*blocks.pool(np.stack([trust * has_cells, has_cells]), scales.shot))
+        skew *= 1 - is_correlated * ramp(nearby, *_CLOUDY)
     # Structure only adds to differences, so a block's own bound what it may borrow.
     # Lone counts are too few for a regression, but each has its size in the differences around it.
     lone = np.sqrt(3.0 ** sum(cells > 1 for cells in blocks.cells) / active.clip(1e-9)) * (
@@ -90,7 +102,7 @@ def noise_level(
     shot = (1 + skew * np.exp(-level / 2) * (centre - reference) * has_cells).clip(LEAST_SHARE)
     excess = (level + np.log(shot) - own - np.log1p(_ALLOWANCE * (1 - trust))).clip(0)
     deviation = np.exp(level / 2 - excess)
-    caution = 1 + _CAUTION * (1 - trust) * ramp(measured.lag, 1, 3)
+    caution = 1 + _CAUTION * (1 - trust) * is_correlated
     # No more can be shot noise than the whole level, from the signal above that of the last gates.
     usual = np.where(has_cells, centre, reference)
     brightness = (usual - usual[..., -1:]) * np.exp(-level / 2)
@@ -182,8 +194,7 @@ def _structure_share(
 def _ridges(level: Array, blocks: Blocks, is_curtain: bool) -> Array:
     """How far narrow ridges stand out. A thin cloud may look white, but instruments have none."""
     size = [1, _RIDGE_BLOCKS] if is_curtain else [3 if cells > 1 else 1 for cells in blocks.cells]
-    lowest = ndimage.minimum_filter(level, size, mode="constant", cval=-np.inf)
-    opened = ndimage.maximum_filter(lowest, size, mode="constant", cval=-np.inf)
+    opened = ndimage.grey_opening(level, size, mode="constant", cval=-np.inf)
     return np.where(np.isfinite(opened), level - opened, 0)
 
 

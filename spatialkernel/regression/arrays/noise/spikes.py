@@ -10,7 +10,7 @@ import numpy as np
 from ...._core.arrays import Array
 from .blocks import Blocks, mean, ramp
 
-_COMMON = (0.0018, 0.0033)  # the share of spikes of the rarer sign, from none being noise to all
+_COMMON = (0.0015, 0.003)  # the share of spikes of the rarer sign, from none being noise to all
 _MOST = 0.01  # of a block's cells that count, so that those of a cloud layer are not common
 _SPIKE = 3.0  # standard deviations
 
