@@ -26,6 +26,7 @@ from .arrays.weighting import weighting_reach
 
 # A tile's cells and its longest side. Exact fits need far more scratch for each cell.
 _FAST_TILE, _EXACT_TILE = (2**22, 2**17), (2**19, 2**14)
+_TILE_HALOS = 5  # a tile of long profiles may double, to be so many halos long
 _OVERLAP = 0.25
 _SMALL_ITEM = 2**14  # batch items of fewer cells are fitted side by side
 
@@ -79,6 +80,12 @@ class WindowFit:
         halos = [Halo()] * (len(shape) - len(positions))
         halos += [self._halo(axis, x) for axis, x in enumerate(positions)]
         cells, longest = _FAST_TILE if self.rule.is_fast else _EXACT_TILE
+        if self.rule.is_fast:
+            a_halo = max(
+                halo.depth(size) * math.prod(shape[k + 1 :])
+                for k, (halo, size) in enumerate(zip(halos, shape, strict=True))
+            )
+            cells = min(max(cells, _TILE_HALOS * a_halo), 2 * cells)
         cells = min(cells // len(self.rule.factors), longest * math.prod(shape) // max(shape))
         size = np.dtype(dtype if self.rule.is_fast else float).itemsize
         costs = 6 * size, (8 + 10 * len(self.rule.factors)) * size
@@ -119,7 +126,8 @@ class WindowFit:
                 choice = job._choose(own, maps)
                 fits = job._blend(own, choice.levels)
                 if rule.name == "pooled" and rule.aim is None:
-                    job._blend(own, narrow(own, choice.levels, fits, rule.factors), fits)
+                    changed = narrow(own, choice.levels, fits, rule.factors)
+                    fits = fits if changed is None else job._blend(own, changed, fits)
                 job._write(own, choice, fits, members, job._holes(data, maps), item)
 
     def _items(self, window: Window) -> Iterator[tuple["WindowFit", Window]]:

@@ -187,3 +187,31 @@ def test_metres_on_a_grid_of_degrees_are_refused():
     coords = {"lat": np.linspace(49, 50, 9), "lon": np.linspace(5, 6, 9)}
     with pytest.raises(ValueError, match="2000 degrees"):
         xr.DataArray(np.ones((9, 9)), coords).kernel.local_polynomial(2000)
+
+
+@pytest.mark.parametrize("function", [sk.rodeo, sk.rodeo_scale_space, sk.scale_space])
+def test_folded_velocities_are_refused_without_their_period(function):
+    rng = np.random.default_rng(0)
+    wind = (9.3 + rng.normal(size=(100, 120)) + 10) % 20 - 10
+    wind[:, 40:] = rng.uniform(-10, 10, (100, 80))
+    with pytest.raises(ValueError, match=r"wrap round from 10 to -10.* about 20"):
+        function(curtain(wind))
+    assert function(curtain(wind), period=20).estimate[..., :20].median() == pytest.approx(
+        9.3, 0.02
+    )
+    assert abs(function(curtain(wind), period=np.inf).estimate[..., :20].median()) < 9.3
+
+
+UNFOLDED = {
+    "uniform": lambda rng, shape: rng.uniform(-1, 1, shape),
+    "binary": lambda rng, shape: rng.integers(2, size=shape),
+    "two levels": lambda rng, shape: rng.integers(2, size=shape) + rng.normal(0, 0.02, shape),
+    "clipped": lambda rng, shape: rng.normal(0, 9, shape).clip(-1, 1),
+    "two halves": lambda rng, shape: (np.arange(shape[1]) > 50) + rng.uniform(0, 0.01, shape),
+}
+
+
+@pytest.mark.parametrize("kind", UNFOLDED)
+def test_values_that_jump_need_not_be_folded(kind):
+    data = curtain(UNFOLDED[kind](np.random.default_rng(0), (100, 120)))
+    assert data.kernel.rodeo().estimate.mean() == pytest.approx(float(data.mean()), abs=0.03)

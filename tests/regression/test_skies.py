@@ -104,3 +104,52 @@ def test_profiles_among_many_missing_ones_are_smoothed(step):
     fit = joined.kernel.rodeo().sel(time=slow.time)
     assert fit.estimate.std() < 0.07
     assert fit.noise.mean(skipna=False) == pytest.approx(1, abs=0.1)
+
+
+def shadowed(transmission, *, seed=4, receding=2, correlation=0, cirrus=0):
+    """Clouds in a tenth of the profiles: the fit beyond them, and the truth there."""
+    rng, r = np.random.default_rng(seed), np.arange(1, 401)
+    truth = np.tile(np.where(r < 100, 6.0, 0.9), (300, 1))
+    cloudy = rng.random(300) < 0.1
+    truth[cloudy, 104:108], truth[cloudy, 108:] = 2500, 0.9 * transmission
+    truth[cloudy, 130:134] += cirrus
+    noise = gaussian_filter1d(rng.normal(size=truth.shape), correlation or 0.1, axis=1)
+    fit = curtain(truth + noise / noise.std() * (r / 100) ** receding).kernel.rodeo()
+    return fit.isel(time=cloudy, range=slice(170, 300)), 0.9 * transmission
+
+
+@pytest.mark.parametrize(("transmission", "error"), [(0, 0.15), (0.5, 0.37), (1, 0.18)])
+def test_the_air_beyond_a_cloud_is_as_bright_as_its_own_cells_say(transmission, error):
+    fit, truth = shadowed(transmission)
+    assert np.sqrt(((fit.estimate - truth) ** 2).mean()) < error
+    assert ((fit.lower < truth) & (truth < fit.upper)).mean() > 0.95
+
+
+def test_correlated_noise_is_not_taken_for_a_shadow():
+    fit, truth = shadowed(1, correlation=1.5)
+    assert fit.estimate.mean() > 0.85 * truth
+
+
+def test_a_second_cloud_does_not_light_the_shadow_around_it():
+    assert shadowed(0, cirrus=20)[0].estimate.mean() < 0.45
+
+
+def test_only_a_receding_beam_has_shadows():
+    values = np.random.default_rng(0).normal(0.25, 1, (300, 400))
+    values[:, :100] += 6
+    values[5::10, 104:108] = 2500
+    assert curtain(values).kernel.rodeo().estimate[5::10, 150:].min() > 0.15
+
+
+@pytest.mark.parametrize(("correlation", "height"), [(0, 6), (1.3, 4)])
+def test_lone_specks_are_kept_and_the_air_around_stays_smooth(correlation, height):
+    noise = np.random.default_rng(0).normal(size=(2000, 200))
+    noise = gaussian_filter1d(noise, correlation or 0.1, axis=1, mode="wrap")
+    specks = np.zeros(noise.shape)
+    specks[50::100, 100:102] = height
+    data = curtain(specks + noise / noise.std())
+    fit = data.kernel.rodeo()
+    assert ((fit.estimate - specks).values[specks > 0] ** 2).mean() < 3
+    assert (abs(fit.estimate.drop_isel(range=range(90, 112))) > 1).sum() < 8
+    again = data.kernel.local_polynomial(fit)
+    np.testing.assert_allclose(again.estimate, fit.estimate, atol=1e-3)

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import Array
-from .jit import jit
-from .weights import bell
+from .jit import inline, jit
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,11 @@ def gaussian_average(
     positions: Array, targets: Array, width: float, reach: float, normalise: bool = True
 ) -> Band:
     """Gaussian weights that sum to one at each target, or else peak at one."""
-    band, offsets = neighbours(positions, targets, reach)
-    weights = band.weights * bell(offsets / width)
-    if normalise:
-        weights /= weights.sum(axis=1, keepdims=True).clip(1e-300)
-    return band.reweighted(weights)
+    starts, counts = spans(positions, targets, reach)
+    weights = np.zeros((len(targets), counts.max(initial=1)))
+    places = read_only(positions, float), read_only(targets, float)
+    _gaussian_rows(*places, starts, counts, float(width), normalise, weights)
+    return Band(starts, counts, weights)
 
 
 def interpolation(
@@ -62,17 +61,13 @@ def interpolation(
     A stencil never crosses a break, the index of a node that begins a new stretch. At its ends
     the stencil shifts inwards, or if it is `centred`, loses nodes.
     """
-    targets = targets.clip(nodes[0], nodes[-1])
-    left = _ranks(read_only(nodes), targets, True) - 1
     edges = np.concatenate([[0], [] if breaks is None else breaks, [len(nodes)]]).astype(np.int64)
-    stretch = np.searchsorted(edges, left, side="right")
-    counts = np.minimum(taps, edges[stretch] - edges[stretch - 1])
-    starts = np.clip(left - (taps - 1) // 2, edges[stretch - 1], edges[stretch] - counts)
-    if centred:
-        starts = np.maximum(left - (taps - 1) // 2, edges[stretch - 1])
-        counts = np.minimum(left + taps // 2 + 1, edges[stretch]) - starts
-    weights = np.zeros((len(targets), taps))
-    _lagrange(read_only(nodes), targets, starts, counts, weights)
+    starts, counts = np.empty((2, len(targets)), np.int64)
+    weights, places = (
+        np.zeros((len(targets), taps)),
+        (read_only(nodes, float), read_only(targets, float)),
+    )
+    _lagrange(*places, edges, centred, starts, counts, weights)
     return Band(starts, counts, weights)
 
 
@@ -175,18 +170,73 @@ def _ranks(positions: Array, targets: Array, after_ties: bool) -> NDArray[np.int
 
 
 @jit
-def _lagrange(nodes: Array, targets: Array, starts: Array, counts: Array, weights: Array) -> None:
+def _gaussian_rows(
+    x: Array,
+    targets: Array,
+    starts: Array,
+    counts: Array,
+    width: float,
+    normalise: bool,
+    out: Array,
+) -> None:
+    for i in range(len(targets)):
+        is_same = i > 0 and counts[i] == counts[i - 1]
+        for k in range(counts[i] if is_same else 0):
+            is_same &= x[starts[i] + k] - targets[i] == x[starts[i - 1] + k] - targets[i - 1]
+        total = 0.0
+        for k in range(counts[i]):
+            offset = (x[starts[i] + k] - targets[i]) / width
+            out[i, k] = out[i - 1, k] if is_same else math.exp(-0.5 * offset * offset)
+            total += out[i, k]
+        for k in range(counts[i] if normalise and not is_same else 0):
+            out[i, k] /= max(total, 1e-300)
+
+
+@jit
+def _lagrange(
+    nodes: Array,
+    targets: Array,
+    edges: Array,
+    centred: bool,
+    starts: Array,
+    counts: Array,
+    out: Array,
+) -> None:
+    """Targets between the same two nodes share their stencil and its denominators."""
+    taps, left, start, count = out.shape[1], -1, 0, 0
+    scales = np.empty(taps)
     for i in range(targets.size):
-        for j in range(counts[i]):
-            top = bottom = 1.0
-            for k in range(counts[i]):
-                if k != j:
-                    other = nodes[starts[i] + k]
-                    top, bottom = (
-                        top * (targets[i] - other),
-                        bottom * (nodes[starts[i] + j] - other),
-                    )
-            weights[i, j] = top / bottom
+        target, last = min(max(targets[i], nodes[0]), nodes[-1]), left
+        if left < 0 or not target >= nodes[left]:
+            left = np.searchsorted(nodes, target, side="right") - 1
+        while left + 1 < len(nodes) and nodes[left + 1] <= target:
+            left += 1
+        if left != last:
+            start, count = _stencil(left, taps, edges, centred)
+            for j in range(count):
+                scales[j] = _product(nodes, start, count, j, nodes[start + j])
+        starts[i], counts[i] = start, count
+        for j in range(count):
+            out[i, j] = _product(nodes, start, count, j, target) / scales[j]
+
+
+@inline
+def _stencil(left: int, taps: int, edges: Array, centred: bool) -> tuple[int, int]:
+    stretch = np.searchsorted(edges, left, side="right") if len(edges) > 2 else 1
+    low, high = edges[stretch - 1], edges[stretch]
+    start = max(left - (taps - 1) // 2, low)
+    if centred:
+        return start, min(left + taps // 2 + 1, high) - start
+    count = min(taps, high - low)
+    return min(start, high - count), count
+
+
+@inline
+def _product(nodes: Array, start: int, count: int, without: int, x: float) -> float:
+    found = 1.0
+    for k in range(count):
+        found *= 1.0 if k == without else x - nodes[np.uint64(start + k)]
+    return found
 
 
 @jit

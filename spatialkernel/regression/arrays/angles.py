@@ -7,7 +7,7 @@ from ..._core.arrays import Array
 _SAMPLE, _FEWEST = 2**16, 1000  # cells that are looked at: in all, and in a band
 _BANDS = 4  # since a Doppler LIDAR's far gates hold only noise
 _END = 0.02  # of the values' range
-_ACROSS = 0.03  # the share of neighbours that jump nearly the whole range
+_ACROSS = 0.03  # the share of neighbours that jump nearly the whole range, up and down alike
 _HALFWAY = 0.3  # over those, the most that may jump about half of it; uniform noise gives 5
 
 
@@ -24,9 +24,10 @@ def refuse_folded(values: Array) -> None:
     low, high = finite.min(), finite.max()
     places = np.where(np.isfinite(rows), (rows - low) / (high - low), np.nan)
     for band in np.array_split(places, min(finite.size // _FEWEST, _BANDS), axis=1):
-        count, jumps = max(np.isfinite(band).sum(), _FEWEST), np.abs(np.diff(band))
+        count, jumps = max(np.isfinite(band).sum(), _FEWEST), np.diff(band)
         ends = min(((end > 0) & (end < _END)).sum() for end in (band, 1 - band))
-        across, halfway = (jumps > 0.8).sum(), (np.abs(jumps - 0.5) < 0.1).sum()
+        across = 2 * min((jumps > 0.8).sum(), (jumps < -0.8).sum())
+        halfway = (np.abs(np.abs(jumps) - 0.5) < 0.1).sum()
         if ends > _END * count and across > _ACROSS * count and halfway < _HALFWAY * across:
             raise ValueError(
                 f"the values seem to wrap round from {high:.3g} to {low:.3g}, as folded velocities "

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.arrays.separable import Band, interpolation
+from ..._core.arrays.jit import jit
+from ..._core.arrays.separable import Band, interpolation, read_only
 
 # Narrow kernels reach this many cells, where a faint tail keeps slopes defined beside gaps.
 # The odd hundredths keep a cut-off from falling on a cell, where rounding would decide.
@@ -50,8 +51,9 @@ class Ladder:
 
     def blocks(self, positions: Array, step: float) -> Array:
         """The number of each cell's block; blocks lie symmetrically about the anchor."""
-        offsets = positions - self.anchor
-        return np.sign(offsets) * np.floor((np.abs(offsets) + 0.37 * self.spacing) / step + 0.5)
+        return _block_numbers(
+            read_only(positions, float), float(self.anchor), 0.37 * self.spacing, float(step)
+        )
 
     def only(self, level: int) -> "Ladder":
         return replace(self, widths=(self.widths[level],)) if self.smoothed else self
@@ -76,6 +78,12 @@ class Ladder:
     @property
     def _log_ratio(self) -> float:
         return float(np.log(self.widths[1] / self.widths[0])) if len(self.widths) > 1 else 0.0
+
+
+@jit
+def _block_numbers(positions: Array, anchor: float, shift: float, step: float) -> Array:
+    """The `shift` keeps a block's end from falling on a cell, where rounding would decide."""
+    return np.sign(positions - anchor) * np.floor((np.abs(positions - anchor) + shift) / step + 0.5)
 
 
 BATCH = Ladder((1.0,), 1.0, smoothed=False)
@@ -110,7 +118,7 @@ class Rung:
         x = self.positions
         firsts, lasts = np.append(0, self._gaps + 1), np.append(self._gaps, len(x) - 1)
         blocks = self.ladder.blocks(x, self.step)
-        changes = np.flatnonzero(np.diff(blocks))
+        changes = np.flatnonzero(blocks[1:] != blocks[:-1])
         inner = changes + (blocks[changes + 1] > 0)
         stretch = np.searchsorted(lasts, inner)
         room = np.minimum(x[inner] - x[firsts[stretch]], x[lasts[stretch]] - x[inner])

@@ -8,7 +8,7 @@ from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
 from .noise.blocks import mean, ramp
 from .prepare import Prepared
-from .sample import VARIANCE
+from .sample import VARIANCE, Observations
 from .slabs import MARGIN, OWN, from_slabs
 from .specks import speck_shares
 from .weighting import square_blocks
@@ -18,13 +18,15 @@ _HEAVY = 0.2  # from which spikes are noise enough that none is a speck
 _UNCHANGED = -9  # a level that no rung is near
 
 
-def narrow(data: Prepared, levels: Array, fits: Sequence[Array], factors: Sequence[float]) -> Array:
+def narrow(
+    data: Prepared, levels: Array, fits: Sequence[Array], factors: Sequence[float]
+) -> Array | None:
     """Deepen the `levels` in place, and clear those cells in each component's `fits`.
 
-    Returns levels under which `blended_fits` fills just those cells in again.
+    Returns levels under which `blended_fits` fills just those cells in again; None if none.
     """
-    first, changed = data.components[0], np.full_like(levels, _UNCHANGED)
-    by_member = [a.reshape(len(a), len(factors), -1, *a.shape[2:]) for a in (levels, changed)]
+    first, changed = data.components[0], None
+    by_member = (len(levels), len(factors), -1, *levels.shape[2:])
     # A cell's own weight in its kernel then goes as the square of its share.
     lines = np.zeros((len(first.shape), 3))
     for axis in first.axes:
@@ -33,16 +35,26 @@ def narrow(data: Prepared, levels: Array, fits: Sequence[Array], factors: Sequen
         for own, fit in zip(data.components, fits, strict=True):
             place = member * fit.shape[1] // len(factors)
             estimate = from_slabs(fit, place, np.empty(own.core_shape, own.dtype))
-            shares = speck_shares(own, estimate, _usual_variance(data, estimate), factor)
-            if data.noise is not None and data.noise.level.heavy.any():
-                heavy = data.noise.blocks.at_cells(data.noise.level.heavy, own.core)
-                shares *= ramp(heavy, _HEAVY, 0)
-            if data.wild is not None:
-                shares[data.wild.cells] = np.maximum(shares[data.wild.cells], data.wild.shares)
-            _deepen(shares.reshape(len(shares), -1), lines, member, *by_member)
-    for fit in fits:
-        _clear(by_member[1], fit.reshape(len(fit), len(factors), -1, *fit.shape[2:]))
+            shares = _shares(data, own, estimate, factor).reshape(len(estimate), -1)
+            if shares.any():
+                changed = np.full_like(levels, _UNCHANGED) if changed is None else changed
+                _deepen(
+                    shares, lines, member, levels.reshape(by_member), changed.reshape(by_member)
+                )
+    if changed is not None:
+        for fit in fits:
+            _clear(changed.reshape(by_member), fit.reshape(by_member))
     return changed
+
+
+def _shares(data: Prepared, own: Observations, estimate: Array, factor: float) -> Array:
+    """From 0 to 1 over the core, how far each cell is a speck or wild."""
+    shares, noise = speck_shares(own, estimate, _usual_variance(data, estimate), factor), data.noise
+    if noise is not None and noise.level.heavy.any():
+        shares *= ramp(noise.blocks.at_cells(noise.level.heavy, own.core), _HEAVY, 0)
+    if data.wild is not None:
+        shares[data.wild.cells] = np.maximum(shares[data.wild.cells], data.wild.shares)
+    return shares
 
 
 def _usual_variance(data: Prepared, estimate: Array) -> Array | None:

@@ -5,6 +5,7 @@ along the last axis are too large for the noise, the cell is fitted again with n
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def _shares(
 
 
 @inline
-def _whitened(before: float, own: float, after: float, first: float, second: float) -> float:
+def _whitened(before: float, own: float, after: float, first: float, second: float) -> Any:
     """rᵀR⁻¹r, for the correlations at the `first` and `second` lag."""
     odd, even = before - after, before + after - (first + first) * own
     left = max(np.float32(1) + second - (first + first) * first, np.float32(1 - _CORRELATED))

@@ -29,7 +29,7 @@ _EDGE = 3.0  # how much more structure the first gates may have, where lags cann
 _RIDGE = (2.0, 1.0)  # in the logarithm of the variance: from no trust in a narrow ridge to full
 _RIDGE_BLOCKS = 5
 # At the long lags of correlated noise a deep layer of cirrus looks white too.
-_LAYER, _LAYER_BLOCKS = (0.2, 0.7), 41
+_LAYER, _LAYER_BLOCKS = (0.4, 1.0), 41
 _CLOUDY = (0.95, 0.75)  # the trust nearby, below which that cirrus would pass for shot noise
 _ALLOWANCE = 1.5  # what a block without trust may borrow, beyond its own level
 _SIGNIFICANT = (2.8, 5.0)  # standard errors of the gain
@@ -75,8 +75,7 @@ def noise_level(
         ramp(measured.lag, 1, 3),
     )
     if origin is not None and is_correlated.any():
-        layers = own - ndimage.grey_opening(own, (1, _LAYER_BLOCKS), mode="nearest")
-        is_plain *= 1 - is_correlated * ramp(layers, *_LAYER)
+        is_plain *= 1 - is_correlated * ramp(_layers(own), *_LAYER)
     trust = ramp(structure, *_STRUCTURE) * is_plain
     own += np.log((1 - surely).clip(_LEAST_NOISE))
     power = _range_power(own, trust * has_cells, blocks, origin)
@@ -196,6 +195,12 @@ def _ridges(level: Array, blocks: Blocks, is_curtain: bool) -> Array:
     size = [1, _RIDGE_BLOCKS] if is_curtain else [3 if cells > 1 else 1 for cells in blocks.cells]
     opened = ndimage.grey_opening(level, size, mode="constant", cval=-np.inf)
     return np.where(np.isfinite(opened), level - opened, 0)
+
+
+def _layers(level: Array) -> Array:
+    """How far deep layers stand out. A rise that lasts to the end of the range is none."""
+    padded = np.pad(level, [(0, 0), (_LAYER_BLOCKS, _LAYER_BLOCKS)], "edge")
+    return level - ndimage.grey_opening(padded, (1, _LAYER_BLOCKS))[:, _LAYER_BLOCKS:-_LAYER_BLOCKS]
 
 
 def _log_range(x: Array, blocks: Blocks, origin: float | None) -> Array:
