@@ -1,9 +1,13 @@
 """The cells of text, Excel and Parquet tables, indexed by the row numbers that their users see."""
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import warnings
 import zipfile
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +26,8 @@ _SPARE_CELLS = 20_000_000
 MAX_COLUMNS = 16_384
 MAX_TEXT_BYTES = 4 * 10**9
 MAX_EXCEL_BYTES = 10**9  # unpacked
+_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PIECE_BYTES = 2**24
 
 
 class Cells(NamedTuple):
@@ -37,8 +43,7 @@ class _Text(NamedTuple):
 
 
 def text_cells(path: Path) -> Cells:
-    _check_size(path.stat().st_size, MAX_TEXT_BYTES, path)
-    text = _decoded(path)
+    text = _decoded(_unpacked(path))
     start = text.start
     if start.count("\0") > 1 + max(start.count("\n"), start.count("\r")):
         raise ValueError(f"{path} is not a text table; save it as CSV or .xlsx")
@@ -49,7 +54,7 @@ def text_cells(path: Path) -> Cells:
     except csv.Error as error:
         raise ValueError(f"{path} is not a table, or has an unclosed quote ({error})") from None
     width = max(map(len, head), default=0)
-    _check_shape(0, width, path)
+    _check_shape(0, width, len(text.raw), path)
     names, skip = find_header(head)
     frame = None
     if names and len(head) == len(lines):
@@ -59,11 +64,23 @@ def text_cells(path: Path) -> Cells:
     return Cells(*_table(frame, names, skip, path), separator)
 
 
-def _decoded(path: Path) -> _Text:
+def _unpacked(path: Path) -> bytes:
+    _check_size(path.stat().st_size, MAX_TEXT_BYTES, path)
+    if path.suffix.lower() not in _UNPACKERS:
+        return path.read_bytes()
+    whole = io.BytesIO()
+    with reading(path), _UNPACKERS[path.suffix.lower()](path) as file:
+        while whole.tell() <= MAX_TEXT_BYTES and whole.write(file.read(_PIECE_BYTES)):
+            pass
+    _check_size(whole.tell(), MAX_TEXT_BYTES, path)
+    return whole.getvalue()
+
+
+def _decoded(raw: bytes) -> _Text:
     """By its byte-order mark, else as UTF-8, else as Excel's plain CSV is."""
     from bs4.dammit import UnicodeDammit
 
-    raw = path.read_bytes() or b"\n"
+    raw = raw or b"\n"
     telling = raw[:_START_CHARACTERS] if raw.isascii() else raw
     text = UnicodeDammit(telling, user_encodings=["utf-8", "windows-1252", "latin-1"])
     start = (text.unicode_markup or "")[:_START_CHARACTERS]
@@ -111,7 +128,7 @@ def _ragged_rows(
             ):
                 parts.append(part)
                 rows += len(part)
-                _check_shape(rows, width, path)
+                _check_shape(rows, width, len(text.raw), path)
         except pd.errors.ParserError as error:
             cause = str(error).rpartition("error: ")[2]
             raise ValueError(f"{path} has an unclosed quote or an overlong row ({cause})") from None
@@ -131,7 +148,7 @@ def excel_cells(path: Path, sheet: str | None) -> Cells:
         chosen = _choose_sheet(book.worksheets, sheet, path)
         with reading(path):
             rows = [_as_texts(row) for row in _values(chosen)]
-    _check_shape(len(rows), max(map(len, rows), default=0), path)
+    _check_shape(len(rows), max(map(len, rows), default=0), path.stat().st_size, path)
     names, skip = find_header(rows)
     return Cells(*_table(pd.DataFrame(rows[skip:], dtype=TEXT).fillna(""), names, skip, path))
 
@@ -185,10 +202,10 @@ def _check_size(size: int, limit: int, path: Path) -> None:
         )
 
 
-def _check_shape(rows: int, width: int, path: Path) -> None:
+def _check_shape(rows: int, width: int, size: int, path: Path) -> None:
     if width > MAX_COLUMNS:
         raise ValueError(f"{path} has over {MAX_COLUMNS} columns; put each record on its own row")
-    if rows * width > _SPARE_CELLS + 3 * path.stat().st_size:
+    if rows * width > _SPARE_CELLS + 3 * size:
         raise ValueError(f"{path} has {width} columns that are nearly empty; delete stray cells")
 
 

@@ -29,6 +29,8 @@ def read_table(path: PathLike, *, sheet: str | None = None, decimal: str | None 
         magic = file.read(4)  # not the suffix: ImageJ calls its text files .xls
     if magic == b"\xd0\xcf\x11\xe0":
         raise ValueError(f"{path} is an old or encrypted Excel file; save it as .xlsx or CSV")
+    if path.suffix.lower() == ".zip":
+        raise ValueError(f"{path} is an archive; unpack it, and give the table that it holds")
     if magic == b"PK\x03\x04":
         return Table(path, excel_cells(path, sheet), decimal)
     return Table(path, parquet_cells(path) if magic == b"PAR1" else text_cells(path), decimal)

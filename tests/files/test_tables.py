@@ -227,3 +227,22 @@ def test_a_total_that_does_not_add_up_is_ambiguous(table):
 
 def test_short_utf8_is_not_taken_for_windows_text(table):
     assert table("d [μm]\n1.5\n2\n").columns == ["d [μm]"]
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_a_compressed_table_is_unpacked_within_the_limit(suffix, tmp_path, monkeypatch):
+    path = tmp_path / f"table.csv.{suffix}"
+    pd.DataFrame({"x": range(2000), "y": 0.5}).to_csv(path, sep=";", decimal=",", index=False)
+    assert read_table(path).numbers("y").sum() == 1000
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match="over the limit"):
+        patch.setattr("spatialkernel._io.table_formats.MAX_TEXT_BYTES", 10_000)
+        read_table(path)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(ValueError, match="truncated"):
+        read_table(path)
+
+
+def test_an_archive_is_named(tmp_path):
+    pd.DataFrame({"x": [1, 2]}).to_csv(tmp_path / "table.csv.zip")
+    with pytest.raises(ValueError, match="is an archive"):
+        read_table(tmp_path / "table.csv.zip")
