@@ -13,8 +13,7 @@ from ..regression.rodeo import rodeo
 from .channel import Bandwidth, Channel, given_widths
 from .outputs import PARTS, described, with_widths
 
-_USABLE = 3  # standard errors by which a smoothed return must exceed zero to be used...
-_PRESENT = 1  # ...and to get a result
+_PRESENT = 1  # standard errors by which a smoothed return must exceed zero
 
 
 def log_slope(
@@ -32,7 +31,7 @@ def log_slope(
     total, variance, present = known, 0, np.isfinite(known)
     for channel, sign in terms:
         pilot, lit = channel.fit, beam.labelled(channel.lit(_PRESENT), channel.signal, {})
-        mean = pilot.estimate.where(lit & (pilot.estimate > _USABLE * pilot.stderr)).astype(float)
+        mean = pilot.estimate.where(lit).astype(float)
         total = sign * (np.log(mean) + channel.signal / mean - 1) + total
         variance = (pilot.noise / mean) ** 2 + variance
         present = lit & present

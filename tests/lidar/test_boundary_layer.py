@@ -38,6 +38,24 @@ def test_the_track_ignores_a_passing_plume_but_follows_a_lasting_layer():
     np.testing.assert_allclose(found[51:], 400, atol=20)
 
 
+def test_a_plume_is_passing_at_any_hour():
+    plume = np.zeros((150, 1))
+    plume[74:90] = 1  # until 03:00
+    found = heights(returned((mixed(1500) + plume * mixed(400), 50)))
+    np.testing.assert_allclose(found, 1500, atol=20)
+
+
+def test_a_top_that_thermals_toss_about_is_followed():
+    top = 900 + 45 * (-1) ** np.arange(30)
+    np.testing.assert_allclose(heights(returned((mixed(top[:, None]), 50))), top, atol=20)
+
+
+def test_profiles_without_times_are_a_minute_apart():
+    mean = returned((mixed(1500) + (np.arange(100) >= 50)[:, None] * mixed(400), 50))
+    top = sk.lidar.boundary_layer_top(noisy(mean).drop_vars("time"), noise=2e-8).height
+    np.testing.assert_allclose(top[[25, 75]], [1500, 400], atol=20)
+
+
 def test_a_faint_step_yields_to_the_layer_above_it():
     mean = returned((mixed(400, 7e-7) + mixed(1200), 20))
     np.testing.assert_allclose(heights(mean), 1200, atol=20)
@@ -70,8 +88,10 @@ def test_a_drop_within_the_noise_is_not_a_top():
     np.testing.assert_allclose(found, [900, np.nan], atol=1)
 
 
-def test_an_uncalibrated_cloud_is_not_a_layer():
-    mean = returned((mixed(5000), 50), (slab(900, 1000, 2e-4), 19))
+@pytest.mark.parametrize("foot", [1, 50])
+def test_an_uncalibrated_cloud_is_not_a_layer(foot):
+    cloud = slab(0, 1000, 2e-4) * np.exp((RANGES - 900).clip(max=0) / foot)
+    mean = returned((mixed(5000), 50), (cloud, 19))
     signal = noisy(1e9 * mean, 20, units="")
     assert sk.lidar.boundary_layer_top(signal, noise=20).height.isnull().all()
 

@@ -34,6 +34,17 @@ def test_a_layer_has_a_base_and_a_top():
     assert edges.slope[0] > 0 > edges.slope[1]
 
 
+def test_the_change_is_that_across_the_whole_edge():
+    step = 1.5 + 0.5 * np.tanh((3000 - RANGE) / 150)
+    change = sk.lidar.layer_edges(curtain(step, 0.001), noise=0.001).relative_change
+    assert change.min() == pytest.approx(-0.5, abs=0.04)
+
+
+def test_lone_profiles_seldom_have_a_false_edge():
+    layer = np.exp(-0.5 * ((RANGE - 3000) / 200) ** 2).expand_dims(item=300)
+    assert (sk.lidar.layer_edges(curtain(layer, 0.1)).height.count("edge") > 2).mean() < 0.03
+
+
 def test_noise_on_a_smooth_decay_has_no_edges():
     signal = curtain(0 * TIME + np.exp(-RANGE / 3000), seed=1)
     assert sk.lidar.layer_edges(signal).height.notnull().any("edge").mean() <= 0.05

@@ -83,6 +83,13 @@ def test_intervals_allow_for_what_nobody_states():
     assert covered(found, "extinction", 50 * tainted) > 0.95
 
 
+def test_neither_noise_nor_an_offset_far_out_discredits_the_air():
+    own = {"noise": 2e-8, "bandwidth": {"time": "10s", "range": 5}}
+    assert invert(noisy(returned(), 2e-8), **own).backscatter_stderr[:, 1].max() < 5e-8
+    offset = noisy(returned(wavelength=1064) - 2e-15 * RANGES**2, 1e-9)
+    assert invert(offset, wavelength=1064, noise=1e-9).backscatter_stderr[:, 1].max() < 2e-8
+
+
 def test_forward_stops_where_noise_has_piled_up():
     signal = noisy(returned(), 0)[0]
     found = invert(signal, noise=2e-5, bandwidth=30).extinction

@@ -6,7 +6,7 @@ from scipy.signal import savgol_filter
 
 import spatialkernel as sk
 
-from .helpers import covered
+from .helpers import RANGES, covered, noisy
 
 
 def dial(scene, **options):
@@ -140,3 +140,14 @@ def test_bad_input_is_named():
         sk.lidar.hsrl_extinction(scene.on, wavelength=532, density=1.2)
     with pytest.raises(ValueError, match="m or km"):
         sk.lidar.hsrl_extinction(scene.on.drop_vars("range"), wavelength=532)
+
+
+def test_a_fading_return_is_used_until_it_is_lost_in_its_noise():
+    ranges = RANGES[:200]
+    off, on = (3000 * np.exp(-ranges * rate) for rate in (1 / 600, 1 / 600 + 2e-4))
+    off, on = noisy(off, 10, 60, 1, ranges=ranges), noisy(on, 10, 60, 2, ranges=ranges)
+    gas = sk.lidar.dial_concentration(on, off, cross_section=1e-24, noise=10)
+    assert covered(gas, "concentration", 1e20) > 0.95
+    pilot = sk.rodeo(on, noise=10)
+    assert gas.concentration.where(pilot.estimate < pilot.stderr).count() == 0
+    assert gas.concentration.sel(range=3600).notnull().all()

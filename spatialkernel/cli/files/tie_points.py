@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..._core.coordinates import role_of
+from ..._core.coordinates import cell_coordinate, role_of
 
 _SIDE = 17  # points along each axis: GDAL's thin-plate spline is quick with a few hundred
 
 
 def curvilinear(data: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray] | None:
     """The longitudes and latitudes, if they lie on the same two horizontal dimensions."""
-    found = {role_of(c): c for c in data.coords.values() if c.ndim == 2}
-    lon, lat = found.get("lon"), found.get("lat")
+    lon, lat = cell_coordinate(data, "lon"), cell_coordinate(data, "lat")
     if lon is None or lat is None or set(lon.dims) != set(lat.dims):
         return None
     return None if {role_of(data[dim]) for dim in lon.dims} & {"time", "vertical"} else (lon, lat)

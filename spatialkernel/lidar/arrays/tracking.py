@@ -20,7 +20,7 @@ _JUMP, _JUMP_DEPTH = 3.0, 120.0  # a cloud is this many times brighter than all 
 _NEAREST = 30.0  # m: nearer gates hold the instrument's own echo
 _FOG = 250.0  # m: a cloud with a lower base is fog, or lifted fog
 _EXTINCT, _EXTINCT_AT = 0.01, 500.0  # a return that falls to this share by this height dies in fog
-_HIGHEST_CAP, _CAP_REWARD = 2500.0, 0.5  # a cloud's base stands for the top, if nothing lower does
+_HIGHEST_CAP = 2500.0  # m: a cloud's base stands for the top, if nothing lower does
 
 _LEVEL = 30.0  # m between the heights that the path can take
 _NEAR = 120.0  # m from a drop, within which the path earns its reward
@@ -76,7 +76,7 @@ def _scan(
         count = _profile_drops(smooth, error[row, part], x[part], highest, min_drop, out)
         capped = foot < len(x) and rain > 0 and lowest <= x[foot] <= min(highest, _HIGHEST_CAP)
         if capped and count == 0:
-            out[0, 0], out[1, 0], out[2, 0] = x[foot], _BLUR + x[foot] - x[foot - 1], _CAP_REWARD
+            out[0, 0], out[1, 0], out[2, 0] = x[foot], _BLUR + x[foot] - x[foot - 1], 1.0
 
 
 @jit
