@@ -79,20 +79,22 @@ class WindowFit:
     ) -> tuple[Job, list[Halo]]:
         halos = [Halo()] * (len(shape) - len(positions))
         halos += [self._halo(axis, x) for axis, x in enumerate(positions)]
-        cells, longest = _FAST_TILE if self.rule.is_fast else _EXACT_TILE
-        if self.rule.is_fast:
-            a_halo = max(
-                halo.depth(size) * math.prod(shape[k + 1 :])
-                for k, (halo, size) in enumerate(zip(halos, shape, strict=True))
-            )
-            cells = min(max(cells, _TILE_HALOS * a_halo), 2 * cells)
-        cells = min(cells // len(self.rule.factors), longest * math.prod(shape) // max(shape))
         size = np.dtype(dtype if self.rule.is_fast else float).itemsize
-        costs = 6 * size, (8 + 10 * len(self.rule.factors)) * size
         job = Job(
-            self, [dtype] * len(self.outputs), cells, scratch_bytes=costs[0], core_bytes=costs[1]
+            self,
+            [dtype] * len(self.outputs),
+            self._tile_cells(shape, halos),
+            scratch_bytes=6 * size,
+            core_bytes=(8 + 10 * len(self.rule.factors)) * size,
         )
         return job, halos
+
+    def _tile_cells(self, shape: Sequence[int], halos: Sequence[Halo]) -> int:
+        cells, longest = _FAST_TILE if self.rule.is_fast else _EXACT_TILE
+        lead = len(shape) - len(self.rule.ladders)
+        a_halo = halos[lead].depth(shape[lead]) * math.prod(shape[lead + 1 :])
+        cells = min(max(cells, _TILE_HALOS * a_halo), 2 * cells)
+        return min(cells // len(self.rule.factors), longest * math.prod(shape) // max(shape))
 
     def _halo(self, axis: int, positions: Array) -> Halo:
         ladders = self.rule.ladders
@@ -102,11 +104,8 @@ class WindowFit:
         if self.rule.name == "pooled":
             reach = max(reach, pooled_reach(ladders[axis]))
         if self.noise.kind != "estimated":
-            return Halo(
-                positions,
-                reach + self.rule.is_fast * weighting_reach(ladders, axis),
-                1 + SPECK_MARGIN,
-            )
+            reach += self.rule.is_fast * weighting_reach(ladders, axis)
+            return Halo(positions, reach, 1 + SPECK_MARGIN)
         # At the far end of a wide kernel, the noise's own outermost data no longer matter.
         noise = self.noise.reach(ladders, axis)
         reach += max(noise - _OVERLAP * reach, weighting_reach(ladders, axis))

@@ -176,3 +176,11 @@ def test_weights_do_not_bias_counts_low(rate):
     counts = curtain(np.random.default_rng(0).poisson(rate, (300, 200)))
     fit = counts.kernel.rodeo(noise=np.sqrt(counts + 0.01))
     assert fit.estimate.mean() == pytest.approx(float(counts.mean()), rel=0.02)
+
+
+def test_a_lone_profile_whose_noise_grows_with_range():
+    r = np.arange(15.0, 6000, 30)
+    sd = (r / 3000) ** 2 + 0.1
+    noise = xr.DataArray(np.random.default_rng(0).normal(size=(60, 200)) * sd, dims=("k", "range"))
+    ratio = (noise.kernel.rodeo("range").noise / sd).median("k")[40:]
+    assert 0.7 < ratio.min() < ratio.max() < 1.3

@@ -70,12 +70,8 @@ def noise_level(
     """`origin` is that of a curtain's range."""
     (own, active), has_cells = _own_level(measured, blocks, scales.wider), measured.cells > 0
     structure, surely = _structure_share(measured, blocks, scales, origin is not None)
-    is_plain, is_correlated = (
-        ramp(_ridges(own, blocks, origin is not None), *_RIDGE),
-        ramp(measured.lag, 1, 3),
-    )
-    if origin is not None and is_correlated.any():
-        is_plain *= 1 - is_correlated * ramp(_layers(own), *_LAYER)
+    is_correlated = ramp(measured.lag, 1, 3)
+    is_plain = _plainness(own, is_correlated, blocks, origin is not None)
     trust = ramp(structure, *_STRUCTURE) * is_plain
     own += np.log((1 - surely).clip(_LEAST_NOISE))
     power = _range_power(own, trust * has_cells, blocks, origin)
@@ -190,17 +186,20 @@ def _structure_share(
     return share, surely
 
 
-def _ridges(level: Array, blocks: Blocks, is_curtain: bool) -> Array:
-    """How far narrow ridges stand out. A thin cloud may look white, but instruments have none."""
+def _plainness(level: Array, is_correlated: Array, blocks: Blocks, is_curtain: bool) -> Array:
+    """From 0 on a ridge to 1 elsewhere. A thin cloud may look white, but instruments have none."""
     size = [1, _RIDGE_BLOCKS] if is_curtain else [3 if cells > 1 else 1 for cells in blocks.cells]
-    opened = ndimage.grey_opening(level, size, mode="constant", cval=-np.inf)
-    return np.where(np.isfinite(opened), level - opened, 0)
+    found = ramp(_ridges(level, size), *_RIDGE)
+    if is_curtain and is_correlated.any():
+        found *= 1 - is_correlated * ramp(_ridges(level, [1, _LAYER_BLOCKS]), *_LAYER)
+    return found
 
 
-def _layers(level: Array) -> Array:
-    """How far deep layers stand out. A rise that lasts to the end of the range is none."""
-    padded = np.pad(level, [(0, 0), (_LAYER_BLOCKS, _LAYER_BLOCKS)], "edge")
-    return level - ndimage.grey_opening(padded, (1, _LAYER_BLOCKS))[:, _LAYER_BLOCKS:-_LAYER_BLOCKS]
+def _ridges(level: Array, size: Sequence[int]) -> Array:
+    """How far ridges narrower than `size` stand out. A rise that lasts to an end is none."""
+    padded = np.pad(level, [(k - 1, k - 1) for k in size], "edge")
+    inside = tuple(slice(k - 1, k - 1 + n) for k, n in zip(size, level.shape, strict=True))
+    return level - ndimage.grey_opening(padded, size)[inside]
 
 
 def _log_range(x: Array, blocks: Blocks, origin: float | None) -> Array:

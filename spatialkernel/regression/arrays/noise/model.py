@@ -35,6 +35,8 @@ _BY_DIMENSIONS = {
     2: (12, 1.0, 3.0, 32, 0.8),
     3: (6, 0.7, 1.4, 12, 0.6),
 }
+# A lone profile gets shorter blocks, since its noise may grow fourfold within one.
+_PROFILE_BLOCKS, _FEWEST_CELLS = 8, 24
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class NoiseModel:
             return _CURTAIN._replace(block=(_CURTAIN.block[0], gates))
         long = self.long_axes(ladders)
         block, nearer, wider, region, near = _BY_DIMENSIONS[max(len(long), 1)]
+        if len(long) == 1:
+            block = min(max(self.sizes[long[0]] // _PROFILE_BLOCKS, _FEWEST_CELLS), block)
 
         def each(value: float, otherwise: float = 0) -> tuple[float, ...]:
             return tuple(value if a in long else otherwise for a in range(len(ladders)))
