@@ -1,6 +1,8 @@
 """Memory under a budget, a full-sized day, chunks of one profile, and a second thread."""
 
+import hashlib
 import tempfile
+import time
 from functools import partial
 
 import dask.array as da
@@ -10,6 +12,7 @@ import xarray as xr
 from scipy import ndimage
 
 import spatialkernel as sk
+from spatialkernel._core.chunks.threads import thread_map
 
 from ..mesh.surfaces import sphere
 from .harness import best_time, report, run_measured
@@ -122,11 +125,28 @@ def main_jobs():
     }
 
 
-def bench_threads():
-    for name, job in main_jobs().items():
-        seconds = []
-        for threads in 1, 2:
+def two_threads(name, job):
+    """Warm, and the best of turns that alternate, since a machine's speed drifts."""
+    job()
+    seconds, shares = {1: [], 2: []}, []
+    while len(shares) < 2 or sum(map(sum, seconds.values())) < 2.5:
+        for threads, times in seconds.items():
+            caller, everyone = time.thread_time(), time.process_time()
             with sk.set_limits(threads=threads):
-                seconds.append(best_time(job, 2))
-        figure = f"{seconds[0] / seconds[1]:.2f}× ({seconds[0]:.2f} s and {seconds[1]:.2f} s)"
-        report(f"{name}: two threads over one", figure, "1.7×")
+                times.append(best_time(job, 1))
+        shares.append((time.thread_time() - caller) / (time.process_time() - everyone))
+    one, two = map(min, seconds.values())
+    figure = f"{one / two:.2f}× ({one:.2f} s and {two:.2f} s; {min(shares):.0%} of the CPU serial)"
+    report(f"{name}: two threads over one", figure, "1.7×")
+
+
+def speed_ups(is_regression):
+    chunks = [bytes(2**22)] * 32
+    two_threads("the machine itself, hashing", lambda: thread_map(hashlib.md5, chunks))
+    for name, job in main_jobs().items():
+        if name.startswith(("rodeo", "local")) == is_regression:
+            two_threads(name, job)
+
+
+bench_threads_curtains = partial(speed_ups, True)
+bench_threads_others = partial(speed_ups, False)
