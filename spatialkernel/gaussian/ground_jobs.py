@@ -24,7 +24,7 @@ PlaneSmoother = Callable[[list[Array], slice], list[Array]]
 
 _LEAST_WEIGHT = 1e-6  # a thousand times the error of a transform or a polynomial
 _LEAST_NARROW_WEIGHT = 1e-4  # ten times the dips round a diffused kernel one cell wide
-_NARROWEST, _WIDEST = 1e-9, 1e3  # radians: nothing changes beyond these
+_NARROWEST = 1e-9  # radians: along a dimension that is not smoothed
 _GRAPH_BYTES, _NARROW_GRAPH_BYTES = 200, 550  # a cell
 _TILE_CELLS, _MOST_TILE_CELLS = 2**21, 2**23
 _PLANES_A_TILE = 8  # they share the weights, which cost as much as smoothing several
@@ -37,9 +37,7 @@ def smooth_on_ground(
     values, dtype = image.values, float_dtype(image.values.dtype)
     if values.size == 0:
         return values.astype(dtype)
-    north, east = (
-        min(max(widths.get(dim, 0) / ground.radius, _NARROWEST), _WIDEST) for dim in ground.dims
-    )
+    north, east = (max(widths.get(dim, 0) / ground.radius, _NARROWEST) for dim in ground.dims)
     grid = ground_grid(image, ground, (north, east))
     plane = image.dims.index(ground.dims[0]), image.dims.index(ground.dims[1])
     kernels, halos = {}, dict(zip(plane, grid.halos, strict=True))

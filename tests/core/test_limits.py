@@ -3,6 +3,7 @@ import time
 
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 from dask.callbacks import Callback
@@ -124,6 +125,43 @@ def test_tiles_cover_the_block_and_fit_unless_one_thread_is_too_many(axes, threa
 def test_tiles_are_not_squeezed_until_they_are_all_halo():
     tiling = fit_tiles(Job(print, [float]), [Extent(4000, 1000, 6000)] * 2, threads=1, room=0)
     assert 7 < np.prod(np.add(tiling.sides, 2000)) / np.prod(tiling.sides) <= 9
+
+
+@pytest.mark.parametrize(("side", "threads"), [(900, 1), (1100, 4)])
+def test_threads_share_an_array_of_a_million_cells(side, threads):
+    job = Job(print, [float], tile_cells=2**26)
+    assert fit_tiles(job, [Extent(side, 5, side)] * 2, 4, room=1e10).threads == threads
+
+
+def test_tiles_are_not_squeezed_until_they_are_all_set_up():
+    tiling = fit_tiles(Job(print, [float]), [Extent(4000, 0, 4000)] * 2, threads=1, room=0)
+    assert 20_000 < np.prod(tiling.sides) < 50_000
+
+
+def test_a_thread_needs_room_for_temporaries_and_for_blocks_that_wait():
+    doubled = 2 * da.zeros(10**7, chunks=10**6)
+    need = footprint.footprint(doubled.dask, block_bytes=8 * 10**6)
+    assert (need.task_bytes, need.thread_bytes) == (32e6, 64e6)
+
+
+def test_the_budget_leaves_room_for_what_tasks_will_load():
+    with sk.set_limits(memory="100GB"):
+        free = footprint.free_bytes(footprint.Footprint(0, 0))
+    assert 100e9 - free - psutil.Process().memory_info().rss > 150e6
+
+
+@pytest.mark.parametrize(("memory", "cells"), [("300MB", 250_000), ("750MB", 10**6), ("9TB", 3e6)])
+def test_chunks_of_files_follow_a_tight_budget(memory, cells):
+    with sk.set_limits(memory=memory):
+        assert limits.chunk_cells() == cells
+
+
+def test_a_batch_is_short_however_ample_the_memory():
+    finished, batches = [], []
+    values = {"v": xr.Variable("x", da.zeros(200, chunks=1))}
+    with sk.set_limits(threads=2), Callback(start=lambda _: batches.append(len(finished))):
+        stream(values, lambda *_: finished.append(None), report=lambda *_: None)
+    assert 24 <= np.diff([*batches, 200]).max() <= 48
 
 
 def test_an_axis_that_every_window_has_whole_is_not_cut():

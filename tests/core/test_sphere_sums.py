@@ -19,3 +19,10 @@ def test_a_crowd(width, error, from_pole):
     sums = SphereSums(np.tile(source, (50, 1)), width)
     found = sums(np.full((50, 9), 0.02), LatitudeBands.of(targets))
     assert np.abs(found - exact[:, None]).max() < error
+
+
+def test_tails_keep_their_relative_accuracy_six_widths_from_a_crowd():
+    targets = np.c_[np.linspace(0.08, 0.118, 20), np.zeros(20)]
+    sums = SphereSums(np.zeros((50, 2)), 0.02, tails=True)
+    found = sums(np.full((50, 1), 0.02), LatitudeBands.of(targets))
+    np.testing.assert_allclose(found[:, 0], np.exp(-0.5 * (targets[:, 0] / 0.02) ** 2), rtol=0.01)

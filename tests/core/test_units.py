@@ -102,6 +102,11 @@ def test_metres_are_not_also_minutes():
         sk.local_polynomial(sk.datasets.curtain(20, 20).signal, bandwidth="300m")
 
 
+def test_steps_are_even_to_a_thousandth_of_a_cell():
+    assert even_step((np.arange(500) / 3).round(4)) == pytest.approx(1 / 3)
+    assert even_step((np.arange(500) / 3).round(2)) is None
+
+
 def test_rounding_to_float32_leaves_steps_even():
     longitudes = 170 + np.arange(500) / 1200
     assert even_step(longitudes.astype("f4")) == pytest.approx(1 / 1200, rel=1e-4)

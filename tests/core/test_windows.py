@@ -202,6 +202,7 @@ def test_a_stored_array_is_read_twice_rather_than_held(tmp_path, monkeypatch, st
         ((3, 600, 500), (1, 10, 50), False),
         ((1000, 300), (1, 300), True),
         ((93, 93), 2, True),
+        ((2000, 8000), (1, 8000), False),
         ((4000, 4000), 100, True),
     ],
 )
@@ -209,3 +210,4 @@ def test_only_many_slivers_are_merged(shape, chunks, kept):
     values = da.zeros(shape, chunks=chunks)
     (lazy,) = map_windows(Job(print, [float]), [values], [Halo(cells=1)] * len(shape))
     assert lazy.chunks == values.chunks if kept else 2 <= lazy.npartitions <= 8
+    assert np.prod(lazy.chunksize) <= 2**21

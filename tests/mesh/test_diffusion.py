@@ -83,3 +83,11 @@ def test_an_impulse_at_a_tiny_node_keeps_its_low_peak(dtype):
     exact = linalg.expm(-500 * operator) @ impulse
     result = Diffusion(weights, masses, 500, tolerance=1e-5)(impulse)
     np.testing.assert_allclose(result, exact, atol=0.02 * exact.max())
+
+
+def test_a_dispersion_between_those_worked_out_is_interpolated():
+    values, field = np.random.default_rng(0).normal(size=400), np.repeat([0.0531, 0.1], 200)
+    mixed, alone = (
+        Diffusion(chain(400), np.ones(400), 3, dispersion=d)(values) for d in (field, field[0])
+    )
+    np.testing.assert_allclose(mixed[:150], alone[:150], atol=3e-5)
