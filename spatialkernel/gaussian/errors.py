@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
+from .arrays.block_powers import box_sides
 from .arrays.correlated_noise import fit_noise
 from .inputs import Image
 from .jobs import smooth_array
@@ -140,17 +141,14 @@ def _sample(image: Image) -> tuple[list[tuple[Image, tuple[slice, ...]]], float]
 
 
 def _tile_sides(shape: tuple[int, ...], smoothed: int) -> list[int]:
-    sides = list(shape)
     if math.prod(shape) <= _TILES * _TILE_CELLS:
-        return sides
-    room, batch = float(_TILE_CELLS), len(shape) - smoothed
-    for done, k in enumerate(sorted(range(batch, len(shape)), key=lambda k: shape[k])):
-        sides[k] = min(shape[k], round(room ** (1 / (smoothed - done))))
-        room /= sides[k]
-    for k in range(batch):
-        sides[k] = min(shape[k], max(int(room), 1))
-        room /= sides[k]
-    return sides
+        return list(shape)
+    sides = box_sides(shape[-smoothed:], _TILE_CELLS)
+    room, counts = _TILE_CELLS / math.prod(sides), []
+    for size in shape[:-smoothed]:
+        counts.append(min(size, max(int(room), 1)))
+        room /= counts[-1]
+    return counts + sides
 
 
 def _shuffled_tiles(shape: Sequence[int], sides: Sequence[int]) -> Iterator[tuple[slice, ...]]:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..gaussian.scenes import SAMPLE_IMAGES, relative_errors, sample_image
+from ..gaussian.scenes import SAMPLE_IMAGES, relative_errors, sample_crop, sample_image
 from .harness import report
 
 
 def _study(*levels):
     for level in levels:
-        found = [relative_errors(*sample_image(name, level, seed=31)) for name in SAMPLE_IMAGES]
+        found = [relative_errors(*sample_image(name, level, seed=51)) for name in SAMPLE_IMAGES]
         peers = zip(("best width's", "input's"), np.transpose(found), ("1.25", "1"), strict=True)
         for peer, ratios, target in peers:
             worst = f"worst {ratios.max():.3f} ({SAMPLE_IMAGES[ratios.argmax()]})"
@@ -17,8 +17,28 @@ def _study(*levels):
 
 
 def bench_faint_noise():
-    _study(0.01, 0.02, 0.04)
+    _study(0.01, 0.02, 0.03, 0.05)
 
 
 def bench_strong_noise():
     _study(0.1, 0.25, 0.5)
+
+
+def _crops(of_crop, seed):
+    rng = np.random.default_rng(seed)
+    crops = [sample_crop(rng, (0.01, 0.02, 0.04, 0.1, 0.25, 0.5), of_crop) for _ in range(200)]
+    found = np.transpose([relative_errors(*images) for _, *images in crops])
+    for peer, ratios, target in zip(("best width's", "input's"), found, (1.25, 1), strict=True):
+        worst = f"worst {ratios.max():.2f} ({crops[ratios.argmax()][0]})"
+        what = f"squared error with cv / the {peer}, 200 crops"
+        report(what, f"{np.sum(ratios > target)} over {target}, {worst}", str(target))
+
+
+def bench_crops():
+    """Noise of 1% to 50% of the whole image's range."""
+    _crops(False, 52)
+
+
+def bench_crops_own_range():
+    """Of the crop's range, which in a flat part puts it below the photograph's own noise."""
+    _crops(True, 53)

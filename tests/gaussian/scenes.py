@@ -61,6 +61,24 @@ def sample_image(name, level, seed, side=512):
     return xr.DataArray(truth + errors, dims=("y", "x")), xr.DataArray(truth, dims=("y", "x"))
 
 
+def sample_crop(rng, levels, of_crop):
+    """64 to 256 pixels of any sample image, one colour or grey; its name; as `sample_image`.
+
+    The noise is a share of the crop's own range, or else of the whole image's.
+    """
+    name, side = rng.choice(SAMPLE_IMAGES), rng.choice([64, 96, 128, 192, 256])
+    whole = getattr(data, name)().astype("float32")
+    if whole.ndim == 3:
+        whole = whole[..., :3] @ rng.choice([*np.eye(3), np.full(3, 1 / 3)]).astype("float32")
+    top, left = (rng.integers(max(size - side, 0) + 1) for size in whole.shape)
+    truth, level = whole[top : top + side, left : left + side], rng.choice(levels)
+    if np.ptp(truth) == 0:
+        return sample_crop(rng, levels, of_crop)
+    errors = level * np.ptp(truth if of_crop else whole) * rng.standard_normal(truth.shape, "f")
+    images = (xr.DataArray(image, dims=("y", "x")) for image in (truth + errors, truth))
+    return f"{name}, {side} px, {level:.0%}", *images
+
+
 def relative_errors(noisy, truth):
     """The squared error with "cv", over the least that any width gives and over the input's."""
     error = float(((sk.iterated_smooth(noisy, "cv") - truth) ** 2).sum())

@@ -4,6 +4,7 @@ Signal comes and goes from block to block, and falls with the frequency. White n
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,17 +16,20 @@ from .spectra import local_mean
 
 _BLOCK_CELLS, _REGION_BLOCKS = 64, 25
 _OVERLAP_BELOW = 2**17  # cells; smaller images need the steadier figures
-_MIDDLE, _FINE = 0.2, 0.7  # where these bands begin, as shares of the highest frequency
-_QUIET = 0.1  # the share of blocks that count as quietest
-_LEAK = 0.62  # of the signal's fall from the middle band, how much is still in the fine one
-_DWARFED = 0.1  # noise below this share of the middle band's power is easily overrated
+_MIDDLE, _UPPER, _FINE = 0.2, 0.4, 0.7  # where bands begin, as shares of the highest frequency
+_QUIET = (0.1, 0.2, 0.4, 0.7)  # the shares of the blocks, quietest first, that are read
+# The signal left in the fine band, over its fall to that band: in quiet blocks, regions and all.
+_LEAK_IN_QUIET, _LEAK_IN_REGIONS, _LEAK = 0.78, 3.0, 1.25
+_CAUTION = 1.5  # added to the first, over the root of the number of blocks read
+_LEAST = 0.12  # the share of the quietest fine power that is noise, however steep the fall
+_CHANCE = 3.0  # standard errors by which a level spectrum may seem to fall
 
 
 class BlockPowers:
     """Squared cosine coefficients. The first axis of `images` counts them, and gaps are NaN."""
 
     def __init__(self, images: Array) -> None:
-        sides = _sides(images.shape[1:])
+        sides = box_sides(images.shape[1:], _BLOCK_CELLS)
         steps = [max(side // 2, 1) if images.size < _OVERLAP_BELOW else side for side in sides]
         present = np.isfinite(images)
         shares = _blocks(present, sides, steps).mean(tuple(range(-len(sides), 0)), "float32")
@@ -50,50 +54,48 @@ class BlockPowers:
         self.orders = orders = indices.sum(axis=0)
         self._stripes = (indices >= _FINE * np.c_[sides]) & (orders - indices < 2)
         self._fine = orders >= _FINE * orders.max()
-        middle = (orders >= _MIDDLE * orders.max()) & ~self._fine
-        self._middle = middle if middle.any() else self._fine
+        self._middle = _narrowed(orders >= _MIDDLE * orders.max(), ~self._fine)
+        self._upper = _narrowed(self._middle, orders >= _UPPER * orders.max())
+        self._unseen = _narrowed(self._middle, orders % 2 == 0)
 
     def white_variance(self) -> float:
-        """Each figure here is one that the noise is at least, so the largest counts."""
-        least, regional = self._regional_variances()
-        middle = float(self._mean(self._middle).mean()) + 1e-300
-        variance = max(regional, self._level_variance(middle))
-        # Where detail dwarfs the noise, little can be gained and grain is easily taken for noise.
-        variance = least + (variance - least) * min(1, variance / (2 * _DWARFED * middle)) ** 2
-        return variance * min(1, variance / (_DWARFED * middle)) ** 1.5
+        """The fine power less the signal's part of it, wherever that leaves the most.
 
-    def _regional_variances(self) -> tuple[float, float]:
-        """The fine power less the signal's part: in the quietest blocks, and over all regions.
-
-        Regions may differ in their noise, but none has less than the quietest blocks.
+        Quiet blocks hold the least signal, regions show uneven noise, and sparse counts need all.
         """
-        fine, middle = (self._medians(band) for band in (self._fine, self._middle))
-        least = self._quiet_powers[0] * self.flatness**_LEAK * (fine > 0)
+        fine, upper = (self._medians(band) for band in (self._fine, self._upper))
+        least = self._quiet_variance() * self.varies.mean()
+        regional = np.maximum(_less_signal(fine, upper, _LEAK_IN_REGIONS), least)
         sizes = np.unique(self._regions, return_counts=True)[1]
-        regional = np.maximum(fine - _LEAK * (middle - fine), least)
-        return float(least @ sizes / sizes.sum()), float(regional @ sizes / sizes.sum())
+        fine, middle = (self._mean(band).mean() for band in (self._fine, self._middle))
+        fine *= 1 + _CHANCE * math.sqrt(2 / (self._cells * self._fine.mean()))
+        return float(max(np.average(regional, weights=sizes), _less_signal(fine, middle, _LEAK)))
 
-    def _level_variance(self, middle: float) -> float:
-        """From the whole image, if its spectrum is level. Medians miss sparse counts."""
-        chance = 2 * middle * math.sqrt(2 / (self._cells * self._fine.mean()))
-        return middle - 2 * max(middle - float(self._mean(self._fine).mean()) - chance, 0)
+    def _quiet_variance(self) -> float:
+        powers = np.array([self._quietest(share) for share in _QUIET])
+        bands = self._fine, _narrowed(self._upper, self._unseen)
+        fine, upper = (powers[:, band].mean(axis=1) for band in bands)
+        leaks = _LEAK_IN_QUIET + _CAUTION / np.sqrt(np.multiply(_QUIET, self._cells / _BLOCK_CELLS))
+        return float(max(_LEAST * fine[0], *_less_signal(fine, upper, leaks)))
 
     @property
     def flatness(self) -> float:
         """Fine over middle power in the quietest blocks: 1 where they hold only white noise."""
-        fine, middle = self._quiet_powers
-        return fine / max(fine, middle, 1e-300)
+        quiet = self._quietest(_QUIET[0])
+        # Noise that is correlated along one axis only has its power in stripes.
+        bands = [band for band in (self._fine, self._unseen, *self._stripes) if band.any()]
+        powers = [float(quiet[band].mean()) for band in bands]
+        return powers[0] / max(*powers, 1e-300)
+
+    def _quietest(self, share: float) -> Array:
+        """The mean powers in this share of the blocks."""
+        return self.powers[self._ranking[: math.ceil(share * self._ranking.size)]].mean(axis=0)
 
     @cached_property
-    def _quiet_powers(self) -> tuple[float, float]:
-        """Other coefficients choose the blocks, so that the choice does not lower these."""
-        halves = [self._middle & (self.orders % 2 == parity) for parity in (1, 0)]
-        chooser, middle = (self._mean(h if h.any() else self._middle)[self.varies] for h in halves)
-        quiet = chooser <= np.quantile(chooser, _QUIET)
-        means = self.powers[self.varies][quiet].mean(axis=0)
-        # Noise that is correlated along one axis only has its power in stripes.
-        stripes = [means[band].mean() for band in self._stripes if band.any()]
-        return float(means[self._fine].mean()), float(max([middle[quiet].mean(), *stripes]))
+    def _ranking(self) -> Array:
+        """By half of the middle band, so that the choice does not lower the other half."""
+        order = np.argsort(self._mean(_narrowed(self._middle, ~self._unseen)))
+        return order[self.varies[order]]
 
     def _mean(self, band: Array) -> Array:
         return self.powers @ (band / band.sum()).astype(self.powers.dtype)
@@ -104,11 +106,21 @@ class BlockPowers:
         return np.asarray(medians) / (1 - 2 / (9 * band.sum())) ** 3
 
 
-def _sides(shape: tuple[int, ...]) -> list[int]:
-    sides, room = list(shape), float(_BLOCK_CELLS)
-    for done, k in enumerate(np.argsort(shape)):
-        sides[k] = min(shape[k], max(round(room ** (1 / (len(shape) - done))), 2))
-        room /= sides[k]
+def _narrowed(band: Array, kept: Array) -> Array:
+    """Tiny blocks have too few frequencies to spare any."""
+    return band & kept if np.any(band & kept) else band
+
+
+def _less_signal(fine: Array, coarser: Array, leak: Array | float) -> Array:
+    return np.minimum(fine - leak * (coarser - fine), coarser)
+
+
+def box_sides(shape: Sequence[int], cells: float) -> list[int]:
+    """The box of about this many cells that is nearest to a cube and fits in `shape`."""
+    sides = list(shape)
+    for done, k in enumerate(np.argsort(shape, kind="stable")):
+        sides[k] = min(shape[k], max(round(cells ** (1 / (len(shape) - done))), 2))
+        cells /= sides[k]
     return sides
 
 

@@ -8,6 +8,7 @@ can have that same spectrum, but unlike noise it is stronger in some blocks than
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -26,15 +27,20 @@ _SHAPES: dict[str, Callable[[Sequence[Array]], Array]] = {
     "box": lambda lags: reduce(np.multiply, (np.maximum(1 - lag / 2.5, 0) for lag in lags)),
 }
 _SHORTEST, _LONGEST = 0.15, 6.5  # cells
-_LONGEST_BESIDE_WHITE = 3.2
+_STREAKED = 0.4  # cells: white along that axis, and so itself an image's finest part
 _MODEL_ERROR = 0.1  # no band is expected to fit better than this
 _OUTLIER = 2.5  # standard errors
-_MOST_DOUBT, _UNEXPLAINED = 0.09, 0.3  # see _doubt
+# The rest were set together, on crops of photographs with white and with correlated noise.
+_PROMINENT = (0.5, 0.9)  # the correlated part's least share of a band: with no white floor, and one
+_LONGEST_BESIDE_WHITE, _NO_WHITE = 4.5, 0.004  # cells; a share of the correlated variance
+_SIGNAL_LEFT = 0.75  # beside white noise; likewise a share
+_MOST_DOUBT = 0.11
 _FEW_BLOCKS = 40  # these tell so little that the doubt is halved
-_SIGNAL_FLOOR = 0.04  # the flatness that a photograph's own grain adds to smooth noise
-_GRAIN, _GRAIN_FLOOR = 2.0, 0.2  # a lens blurs texture over fewer cells; it counts as this flat
-_EVEN_BLOCKS = 160  # over so few, texture is often as even as noise
-_TEXTURAL_DOUBT = 2.5  # times as much, for the usual shape of natural textures
+_LOUDER = 0.75  # how much it counts that even the quietest blocks hold more than the noise
+_OTHER_FLOOR = 2.2  # how much more a white floor counts if it is no part of this noise
+_GRAIN, _GRAIN_FLOOR = 2.1, 0.2  # a lens blurs texture over fewer cells; it counts as this flat
+_EVEN_BLOCKS = 330  # over so few, grain is often as even as noise
+_TEXTURAL_DOUBT = 7.5  # times as much for an exponential, the usual shape of natural textures
 
 
 @dataclass(frozen=True)
@@ -50,10 +56,6 @@ class Noise:
     def variance(self) -> float:
         return self.white + self.correlated
 
-    @property
-    def is_textural(self) -> bool:
-        return self.shape == "exponential" and min(self.lengths) > 1
-
     def simulate(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Images with exactly this spectrum and random phases. The first axis counts them."""
         axes, density = range(1, len(shape)), np.array(self.white)
@@ -68,7 +70,7 @@ def fit_noise(images: Array) -> Noise:
     if max(images.shape[1:]) < 2 or not (blocks := BlockPowers(images)).varies.any():
         return Noise(0.0)
     fit = min(map(_Model(Spectrum(images)).fit_lengths, _SHAPES), key=lambda fit: fit.misfit)
-    if _could_be_noise(fit, blocks, images) and _doubt(fit, blocks, images) < _MOST_DOUBT:
+    if _could_be_noise(fit, blocks, images) and _doubt(fit.noise, blocks, images) < _MOST_DOUBT:
         return fit.noise
     return Noise(blocks.white_variance())
 
@@ -80,26 +82,21 @@ class _Fit(NamedTuple):
 
 
 def _could_be_noise(fit: _Fit, blocks: BlockPowers, images: Array) -> bool:
-    """Beside white noise, a correlated part must stand out, be short, and leave signal over.
-
-    Nor may it be exponential, which is the usual shape of natural textures.
-    """
-    white, correlated = fit.noise.white, fit.noise.correlated
-    is_short = np.mean(fit.noise.lengths) < _LONGEST_BESIDE_WHITE and not fit.noise.is_textural
-    leaves_signal = np.nanvar(images) > white + 1.15 * correlated
-    stands_out = fit.prominence > 0.5 + 0.35 * blocks.flatness
-    return bool(stands_out and (white < 0.02 * correlated or (is_short and leaves_signal)))
+    """A correlated part must stand out. Beside white noise it must be short, and leave signal."""
+    noise = fit.noise
+    is_alone = noise.white < _NO_WHITE * noise.correlated
+    is_short = geometric_mean(noise.lengths) < _LONGEST_BESIDE_WHITE
+    leaves_signal = np.nanvar(images) > noise.variance + _SIGNAL_LEFT * noise.correlated
+    stands_out = fit.prominence > np.interp(blocks.flatness, (0, 1), _PROMINENT)
+    return bool(stands_out and (is_alone or (is_short and leaves_signal)))
 
 
-def _doubt(fit: _Fit, blocks: BlockPowers, images: Array) -> float:
+def _doubt(noise: Noise, blocks: BlockPowers, images: Array) -> float:
     """How unlike a draw of this noise the quieter half of the blocks are, where it has its power.
 
-    Power that the noise leaves unexplained, in those blocks or in the spectrum, adds to the doubt.
-    The finest part of an image is always noise, so doubt counts only as far as a white floor could
-    play that part, and most if the floor is no part of this noise. But a clean photograph's finest
-    part is its texture, so what has the look of texture is always doubted.
+    The finest part of an image is always noise, so that counts only as far as a white floor could
+    play the part. But a clean photograph's finest part is its grain, which is always doubted.
     """
-    noise = fit.noise
     draw = noise.simulate(images.shape, np.random.default_rng(1)).astype(images.dtype)
     intact = BlockPowers(draw)
     simulated = BlockPowers(draw + 0 * images) if np.isnan(images).any() else intact
@@ -112,14 +109,14 @@ def _doubt(fit: _Fit, blocks: BlockPowers, images: Array) -> float:
         return np.array([sums[: len(sums) // 12 + 1].mean(), sums[len(sums) // 2]])
 
     least, median = np.log(levels(blocks.powers[blocks.varies]) / levels(simulated.powers))
-    unlikeness = max(median, 0) - least + _UNEXPLAINED * (max(least, 0) + 1 - fit.prominence)
-    other_floor = max(blocks.flatness - simulated.flatness - _SIGNAL_FLOOR, 0)
-    is_streaked = min(noise.lengths) < 0.4  # white along one axis, so itself the finest part
-    floor = min(intact.flatness, blocks.flatness) + (0 if is_streaked else 3 * other_floor)
-    if len(noise.lengths) > 1 and not is_streaked:
-        if np.mean(noise.lengths) < _GRAIN:
+    unlikeness = max(median, 0) - least + _LOUDER * max(least, 0)
+    floor = min(intact.flatness, blocks.flatness)
+    if min(noise.lengths) > _STREAKED:
+        floor += _OTHER_FLOOR * max(blocks.flatness - simulated.flatness, 0)
+        if len(noise.lengths) > 1 and np.mean(noise.lengths) < _GRAIN:
             floor = max(floor, _GRAIN_FLOOR) * (1 + _EVEN_BLOCKS / len(blocks.powers))
-        floor *= _TEXTURAL_DOUBT if noise.is_textural else 1
+    if noise.shape == "exponential" and len(noise.lengths) > 1 and min(noise.lengths) > 1:
+        floor *= _TEXTURAL_DOUBT
     return float(unlikeness * floor / (1 + _FEW_BLOCKS / len(blocks.powers)))
 
 
