@@ -19,9 +19,9 @@ _OVERLAP_BELOW = 2**17  # cells; smaller images need the steadier figures
 _MIDDLE, _UPPER, _FINE = 0.2, 0.4, 0.7  # where bands begin, as shares of the highest frequency
 _QUIET = (0.1, 0.2, 0.4, 0.7)  # the shares of the blocks, quietest first, that are read
 # The signal left in the fine band, over its fall to that band: in quiet blocks, regions and all.
-_LEAK_IN_QUIET, _LEAK_IN_REGIONS, _LEAK = 0.78, 3.0, 1.25
-_CAUTION = 1.5  # added to the first, over the root of the number of blocks read
-_LEAST = 0.12  # the share of the quietest fine power that is noise, however steep the fall
+_LEAK_IN_QUIET, _LEAK_IN_REGIONS, _LEAK = 0.82, 4.2, 1.25
+_CAUTION = 2.0  # added to the first, over the root of the number of blocks read
+_LEAST = 0.1  # the share of the quietest fine power that is noise, however steep the fall
 _CHANCE = 3.0  # standard errors by which a level spectrum may seem to fall
 
 
