@@ -14,6 +14,7 @@ from .nodes import Nodes, condensed, in_blocks, within
 
 _PRIOR_SHAPE = 5.0
 _EXACT_EVENTS = 1000  # more distinct events than this are condensed
+_OUTLINE_BINS = 200  # in a spread of the logarithms
 _FREE_DEVIATIONS = 4.0  # how far beyond the data a local bandwidth keeps growing
 _NEGLIGIBLE = 1e-9
 _CV_STEP = 0.7
@@ -81,16 +82,20 @@ def fit_density(
     end: float,
 ) -> KernelDensity:
     exact = table.events.values.size <= _EXACT_EVENTS
+    events = Nodes(table.events.values, table.weights)
+    # One pass over a large sample serves the choice of h and, unless h is tiny, the estimate.
+    finest = 0.0 if exact else (_quartile_spread(table) / _OUTLINE_BINS) ** 2
+    outline = condensed(events, Lognormal(), finest, 1) if finest else events
 
     def nodes_for(h: float) -> Nodes:
-        nodes = Nodes(table.events.values, table.weights)
-        return nodes if exact else condensed(nodes, kernel, h)
+        is_wide = isinstance(kernel, Lognormal) and h > 16 * finest
+        return events if exact else condensed(outline if is_wide else events, kernel, h)
 
     if bandwidth != "bayes":
-        h = cross_validated(table, kernel, end) if bandwidth == "cv" else float(bandwidth)
+        h = cross_validated(table, outline, kernel, end) if bandwidth == "cv" else float(bandwidth)
         return KernelDensity(kernel, nodes_for(h), FixedBandwidth(h), end, exact)
     if prior is None:
-        prior = _PRIOR_SHAPE, (_PRIOR_SHAPE - 1) * reference_bandwidth(table, kernel)
+        prior = _PRIOR_SHAPE, (_PRIOR_SHAPE - 1) * reference_bandwidth(table, outline, kernel)
     shape, scale = map(float, prior)
     nodes = nodes_for(scale / (shape - 0.5))
     return KernelDensity(
@@ -98,23 +103,26 @@ def fit_density(
     )
 
 
-def reference_bandwidth(table: LifeTable, kernel: PositiveKernel) -> float:
+def reference_bandwidth(table: LifeTable, outline: Nodes, kernel: PositiveKernel) -> float:
     """The default prior's mean: (1.2 σ n^(−1/5))² on the log scale, in the kernel's unit."""
-    values, shares = table.events.values, table.weights / table.mass
-    scratch = shares / table.events.counts
-    size = 1 / float(shares @ scratch)
-    logs = np.log(values, out=scratch)
-    logs -= shares @ logs
-    spread = np.sqrt(shares @ np.square(logs, out=logs)) if logs.size > 1 else _spread_of(table)
-    low, high = values[_ranks(table, np.array([0.25, 0.75]))]
-    spread = float(min(spread, np.log(high / low) / 1.349 or spread))
+    weights = table.weights
+    size = table.mass**2 / float(np.einsum("i,i,i", weights, weights, 1 / table.events.counts))
+    nodes = Nodes(outline.values, outline.weights / table.mass)
+    logs = np.log(nodes.values)
+    logs -= nodes.weights @ logs
+    spread = np.sqrt(nodes.weights @ logs**2) if logs.size > 1 else _spread_of(table)
+    spread = float(min(spread, _quartile_spread(table) or spread))
     factor = 1.2 * size**-0.2
     floor = _rounding_width(table)
-    nodes = Nodes(table.events.values, shares)
     rough = _roughness_scale(nodes, size, spread, floor / factor)
     margin = 1 + 4 / np.sqrt(size)  # the roughness is noisy, so it rules only when clearly seen
     width = max(factor * min(spread, margin * rough), floor)
     return _as_h(width, table, kernel)
+
+
+def _quartile_spread(table: LifeTable) -> float:
+    low, high = table.events.values[_ranks(table, np.array([0.25, 0.75]))]
+    return float(np.log(high / low) / 1.349)
 
 
 def _ranks(table: LifeTable, shares: Array) -> Array:
@@ -177,7 +185,7 @@ def _curvature(nodes: Nodes, width: float) -> float:
     return weights @ in_blocks(fourth_derivative, values) / (np.sqrt(2 * np.pi) * width**5)
 
 
-def cross_validated(table: LifeTable, kernel: PositiveKernel, end: float) -> float:
+def cross_validated(table: LifeTable, outline: Nodes, kernel: PositiveKernel, end: float) -> float:
     """The h that minimises the leave-one-out squared error of the density of the logarithms.
 
     On rounded values the minimum would lie at zero, so the search stops at the rounding.
@@ -185,7 +193,7 @@ def cross_validated(table: LifeTable, kernel: PositiveKernel, end: float) -> flo
     if table.events.values.size < 3:
         raise ValueError("bandwidth='cv' needs three distinct events; use 'bayes' or a number")
     shares = table.weights / table.mass
-    ladder = 16 * reference_bandwidth(table, kernel) * _CV_STEP ** np.arange(24)
+    ladder = 16 * reference_bandwidth(table, outline, kernel) * _CV_STEP ** np.arange(24)
     floor = _rounding_width(table)
     ladder = ladder[ladder >= _as_h(floor, table, kernel)]
     nodes = condensed(Nodes(table.events.values, shares), kernel, ladder[-1], 4)

@@ -21,7 +21,7 @@ class Counts:
             values = np.sort(values)
             starts = np.append(values.size > 0, values[1:] != values[:-1])
             if starts.all():
-                return cls(values, np.ones(values.size, int))
+                return cls(values, np.broadcast_to(1, values.size))
             starts = np.flatnonzero(starts)
             return cls(values[starts], np.diff(starts, append=values.size))
         distinct, places = np.unique(values, return_inverse=True)
@@ -30,6 +30,8 @@ class Counts:
     @cached_property
     def running(self) -> Array:
         """The units before each value, and then all of them."""
+        if self.counts.max(initial=1) == 1:
+            return np.arange(self.counts.size + 1)
         running = np.zeros(self.counts.size + 1, int)
         np.cumsum(self.counts, out=running[1:])
         return running
@@ -88,6 +90,8 @@ class LifeTable:
     @cached_property
     def risk_sets(self) -> Array:
         """`at_risk` at the events."""
+        if self._is_complete:
+            return self.size - self.events.running[:-1]
         values = self.events.values
         places = np.searchsorted(values, self.censored.values, side="right")
         gone = np.repeat(self.censored.running, np.diff(places, prepend=0, append=values.size))
@@ -97,7 +101,7 @@ class LifeTable:
     @cached_property
     def weights(self) -> Array:
         """The jumps of the Kaplan-Meier curve."""
-        if not self.censored.total and self.entries is None:
+        if self._is_complete:
             return self.events.counts / self.size
         return product_limit_jumps(self.events.counts / self.risk_sets)
 
@@ -111,6 +115,8 @@ class LifeTable:
     @cached_property
     def failed(self) -> Array:
         """One minus the Kaplan-Meier curve: at zero, and at each event."""
+        if self._is_complete:
+            return self.events.running / self.size
         failed = np.zeros(self.weights.size + 1)
         np.cumsum(self.weights, out=failed[1:])
         return failed
@@ -124,6 +130,10 @@ class LifeTable:
         places = np.searchsorted(self.failed[1:], share * (1 + np.array([-1e-9, 1e-9])))
         reached = self.events.values[places[places < self.events.values.size]]
         return float(reached.mean()) if reached.size else np.nan
+
+    @property
+    def _is_complete(self) -> bool:
+        return not self.censored.total and self.entries is None
 
     def _entered(self, x: Array) -> Array | int:
         return self.size if self.entries is None else self.entries.below(x)

@@ -10,6 +10,7 @@ from .life_table import LifeTable
 
 _PROBES = 200  # in each round of a search
 _BLOCK = 2**13  # events at a time, which stay in the cache
+_RUN = 2**6  # events to a stored sum
 _HELD = 0.8  # the level of the limits that hold a smooth curve; below any in common use
 
 
@@ -22,22 +23,33 @@ class SurvivalLimits:
 
     def __init__(self, table: LifeTable, level: float) -> None:
         self._table, self._tail = table, (1 - level) / 2
-        self._moments = np.zeros((2, table.risk_sets.size + 1))
+        sums = [np.zeros((2, 1))]
         for start in range(0, table.risk_sets.size, _BLOCK):
-            part = slice(start, start + _BLOCK)
-            moments = _log_moments(table.risk_sets[part], table.events.counts[part])
-            moments[:, 0] += self._moments[:, start]
-            np.cumsum(moments, axis=1, out=self._moments[:, 1:][:, part])
+            terms = self._terms(slice(start, start + _BLOCK))
+            sums.append(np.add.reduceat(terms, np.arange(0, terms.shape[1], _RUN), axis=1))
+        self._before_runs = np.hstack(sums).cumsum(axis=1)
+
+    def _terms(self, places: slice | Array) -> Array:
+        return _log_moments(self._table.risk_sets[places], self._table.events.counts[places])
+
+    def _moments(self, passed: Array) -> Array:
+        """Of the product over so many events. Only the runs in which those end are read again."""
+        runs, own = np.unique(passed // _RUN, return_inverse=True)
+        sums = np.zeros((2, runs.size, _RUN))
+        if size := self._table.risk_sets.size:
+            places = (runs[:, None] * _RUN + np.arange(_RUN - 1)).clip(max=size - 1)
+            sums[..., 1:] = self._terms(places).cumsum(axis=-1)
+        return self._before_runs[:, passed // _RUN] + sums[:, own, passed % _RUN]
 
     def upper(self, x: Array) -> Array:
         passed = np.searchsorted(self._table.events.values, x, side="right")
-        return np.where(passed > 0, _quantile(self._moments[:, passed], 1 - self._tail), 1.0)
+        return np.where(passed > 0, _quantile(self._moments(passed), 1 - self._tail), 1.0)
 
     def lower(self, x: Array) -> Array:
         events = self._table.events
         passed = np.searchsorted(events.values, x, side="right")
         left = self._table.at_risk(x) - (events.running[passed] - events.below(x))
-        moments = self._moments[:, passed] + _log_moments(np.maximum(left, 1), 1)
+        moments = self._moments(passed) + _log_moments(np.maximum(left, 1), 1)
         found = np.where(left > 0, _quantile(moments, self._tail), 0.0)
         return np.where(x > self._table.start, found, 1.0)
 
@@ -60,8 +72,11 @@ def held_to_the_data(survival: Array, table: LifeTable, x: Array) -> Array:
 
 def _log_moments(at_risk: Array, events: Array | int) -> Array:
     """The logarithms of each factor's mean, and of its mean square over its squared mean."""
-    spared = at_risk - events + 1.0
-    return np.log1p([-events / (at_risk + 1.0), events / (spared * (at_risk + 2.0))])
+    ratios, units = np.empty((2, *at_risk.shape)), at_risk + 1.0
+    losses = -np.asarray(events, float)
+    np.divide(losses, units, out=ratios[0])
+    np.divide(losses, (units + losses) * (-1 - units), out=ratios[1])
+    return np.log1p(ratios, out=ratios)
 
 
 def _quantile(log_moments: Array, share: float) -> Array:
