@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._core.arrays import Array
 from .._core.options import checked_level
 from .bandwidths import BayesBandwidth, fit_density
-from .bootstrap import bootstrap_limits
+from .bootstrap import bootstrap_limits, resampled_densities
 from .estimate import KernelDensity
 from .hazard import fit_hazard
 from .inputs import as_floats, life_tables
@@ -133,8 +133,8 @@ def density(
         estimate = estimates.get(label)
         found = _smooth_curves(table, estimate, x, hazard, level)
         if estimate and level is not None:
-            limits = bootstrap_limits(table, estimate, x, level, resamples, seed)
-            found |= {key: found.get(key, limit) for key, limit in limits.items()}
+            replicas = resampled_densities(table, estimate, resamples, seed)
+            found |= bootstrap_limits(table, replicas, x, level, hazard == "ratio")
         found |= _product_limit(table, x, percents, level)
         settings = attrs | _settings(table, estimate)
         fits[label] = labelled(x, _claimed(found, table, x), values, name == "lognormal", settings)
