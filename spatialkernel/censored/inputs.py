@@ -117,7 +117,10 @@ def _table(columns: dict[str, Array], rows: Array | slice) -> LifeTable:
 
 
 def _unpack(data: Any, *others: Any) -> tuple[Array, Array]:
-    """`scipy.stats.CensoredData` has no public way to its values: `ecdf` merges ties into shares."""
+    """`scipy.stats.CensoredData` has no public way to its values.
+
+    `scipy.stats.ecdf` gives only the product limit, which does not show ties or who was censored.
+    """
     if any(other is not None for other in others):
         raise ValueError(
             "a CensoredData says itself what is censored, and keeps no order; leave observed, "

@@ -92,7 +92,11 @@ def _check_comparable(fit_a: xr.Dataset, fit_b: xr.Dataset) -> None:
 
 
 def _figures(fit: xr.Dataset, names: list[str]) -> np.ndarray:
-    """Rows of values, standard errors, and the part of those that is due to the shape's law."""
+    """Rows of values, standard errors, and the part of those that is due to the shape's law.
+
+    The allowance for an unseen tail is left out: equal specimens lack the same tail.
+    """
     errors = [fit[f"{name}_stderr"] for name in names]
     parts = [error.attrs.get("shape_part", 0) for error in errors]
-    return np.array([[fit[name] for name in names], errors, parts], float)
+    squares = [float(error) ** 2 - error.attrs.get("tail_part", 0) ** 2 for error in errors]
+    return np.array([[fit[name] for name in names], np.sqrt(squares), parts], float)

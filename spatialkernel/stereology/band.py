@@ -6,7 +6,7 @@ constants were set by simulated coverage.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -52,6 +52,13 @@ class SizeCurve:
             density, lambda d: (factor * d - (d @ (widths * factor))[..., None] * density) / total
         )
 
+    def allowing_for(self, rival: "SizeCurve | None", chance: float) -> "SizeCurve":
+        """With the errors of a mixture, in which another curve has this chance."""
+        if rival is None:
+            return self
+        others = np.column_stack([rival.estimate - self.estimate, rival.errors]) * np.sqrt(chance)
+        return replace(self, errors=np.hstack([self.errors * np.sqrt(1 - chance), others]))
+
     def cumulative(self, widths: Array) -> "SizeCurve":
         """The integral up to each edge of the cells."""
 
@@ -70,6 +77,10 @@ class SizeCurve:
         reach += maximum_filter1d(jumps, _JUMP_CELLS)
         centre = self.estimate + self.missed
         return (centre - reach).clip(0, self.estimate), np.maximum(centre + reach, self.estimate)
+
+
+def plain_curve(estimate: Array, errors: Array) -> SizeCurve:
+    return SizeCurve(estimate, errors, 0 * estimate, 0 * estimate, errors[:, :0])
 
 
 def _tube_quantile(path: float, level: float) -> float:

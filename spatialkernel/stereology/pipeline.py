@@ -37,7 +37,7 @@ def unfold(
         shaped = shaped_estimate(size_histogram(cuts), evidence)
         binned = shaped.binned
         intensity = uncertain_intensity(binned, shaped.estimate)
-        fit = unfolded(binned, intensity, shaped.doubt, grid, level, units)
+        fit = unfolded(shaped, intensity, grid, level, units)
     warn_of_other_shapes(cuts, evidence, binned.shape)
     return fit.assign_attrs(shape=binned.shape, shape_basis=shaped.basis)
 

@@ -11,6 +11,7 @@ from . import quantities
 from .band import SizeCurve, may_be_empty
 from .binning import CutCounts
 from .cuts import Cuts
+from .shapes import ShapedEstimate
 from .units import described, millimetres
 
 # What each curve is, and its power of length.
@@ -21,6 +22,7 @@ CURVES = {
     "cdf": ("share by number of smaller particles", 0),
     "volume_cdf": ("share by volume of smaller particles", 0),
 }
+_MEANINGS = {"mean_diameter": "mean diameter", "diameter_sd": "standard deviation of diameter"}
 _MOST_EVEN_STEPS = 2000
 _WEIGHTINGS = {"": (0, "number"), "volume_": (3, "volume")}
 
@@ -28,23 +30,33 @@ Variables = dict[str, tuple[Any, ...]]
 
 
 def unfolded(
-    binned: CutCounts,
+    shaped: ShapedEstimate,
     intensity: SizeCurve,
-    doubt: float,
     grid: Array | None,
     level: float,
     units: str | None,
 ) -> xr.Dataset:
-    """Everything that follows from the intensity, in the user's units. `doubt` is in the shape."""
+    """Everything that follows from the intensity, in the user's units."""
+    binned, rival, doubt = shaped.binned, shaped.rival, shaped.doubt
     cuts, length = binned.histogram.cuts, binned.histogram.length
     cells = binned.cells * length
     if grid is None:
         steps = max(int(40 * binned.cells[-1]), 200)
         grid = np.linspace(0, cells[-1], steps + 1) if steps <= _MOST_EVEN_STEPS else cells
-    densities = {
-        prefix: intensity.normalised(binned.radii**power, binned.widths)
-        for prefix, (power, _) in _WEIGHTINGS.items()
-    }
+    densities, sizes = {}, {}
+    for prefix, (power, _) in _WEIGHTINGS.items():
+        # The shapes are normalised apart: their numbers of particles may differ a hundredfold.
+        own = intensity.normalised(binned.radii**power, binned.widths)
+        other = rival and rival.normalised(binned.radii**power, binned.widths)
+        densities[prefix] = own.allowing_for(other, doubt)
+        sizes[prefix] = (
+            quantities.sizes_by_volume(own, binned)
+            if power
+            else quantities.sizes(own, binned.cells)
+        )
+        for name, figure in (quantities.sizes(other, binned.cells) if other else {}).items():
+            sizes[prefix][name] = sizes[prefix][name].allowing_for(figure, doubt)
+    intensity = intensity.allowing_for(rival, doubt)
     variables: Variables = {}
     if cuts.extent is not None:
         values = _density_on(grid, binned, intensity, level) * (binned.unit / cuts.extent)
@@ -56,7 +68,7 @@ def unfolded(
         variables |= banded(name, f"{name}_", values, level, units)
     if cuts.extent is None:
         variables |= {side: variables[f"density_{side}"] for side in ("lower", "upper")}
-    variables |= _figures(binned, intensity, densities, doubt, units)
+    variables |= _figures(binned, intensity, sizes, doubt, units)
     low, high = binned.histogram.trusted
     return dataset(variables, grid, cuts, level, (low * length, high * length), units)
 
@@ -111,7 +123,7 @@ def banded(name: str, prefix: str, values: Array, level: float, units: str | Non
 def _figures(
     binned: CutCounts,
     intensity: SizeCurve,
-    densities: dict[str, SizeCurve],
+    sizes: dict[str, dict[str, quantities.Quantity]],
     doubt: float,
     units: str | None,
 ) -> Variables:
@@ -122,6 +134,8 @@ def _figures(
         about: dict[str, Any] = described(f"standard error of {name}", units, power)
         if figure.shape_error:
             about["shape_part"] = abs(figure.shape_error) * scale
+        if figure.tail_error:
+            about["tail_part"] = figure.tail_error * scale
         variables[f"{name}_stderr"] = ((), figure.stderr * scale, about)
 
     cuts, length = binned.histogram.cuts, binned.histogram.length
@@ -131,14 +145,10 @@ def _figures(
         add("N_V", number, binned.unit * length / cuts.extent, "particles per unit volume", -3)
         add("V_V", volume, 1 / cuts.extent, "volume fraction", 0)
         add("S_V", surface, 1 / cuts.extent, "surface per unit volume", -1)
-    for prefix, density in densities.items():
-        by = f"by {_WEIGHTINGS[prefix][1]}"
-        for percent in (10, 50, 90):
-            radius = quantities.quantile(density, binned.cells, percent / 100)
-            add(f"{prefix}D{percent}", radius, 2 * length, f"diameter above {percent}% {by}", 1)
-        mean, spread = quantities.mean_and_spread(density, binned.radii, binned.widths)
-        add(f"{prefix}mean_diameter", mean, 2 * length, f"mean diameter {by}", 1)
-        add(f"{prefix}diameter_sd", spread, 2 * length, f"standard deviation of diameter {by}", 1)
+    for prefix, figures in sizes.items():
+        for name, radius in figures.items():
+            meaning = _MEANINGS.get(name, f"diameter above {name[1:]}%")
+            add(prefix + name, radius, 2 * length, f"{meaning} by {_WEIGHTINGS[prefix][1]}", 1)
     add("mean_intercept", intercept, 1, "mean chord length", 1)
     if mm := millimetres(units):
         add("grain_size", quantities.grain_size(intercept, mm), 1, "ASTM E112 grain size", 0)

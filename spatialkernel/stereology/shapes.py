@@ -1,18 +1,20 @@
 """Choosing between spheres and polyhedral grains."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
 from .._core.arrays import Array
+from .band import SizeCurve, plain_curve
 from .binning import CutCounts, SizeHistogram, cut_counts
 from .cuts import Cuts
 from .estimate import SizeEstimate, estimate
 from .probes import PLANE
 
 SHAPES = ("auto", "sphere", "grain")
+_ASSUMED = "assumed, as the sizes do not tell"
 CROWDED = 0.5  # the volume fraction above which particles may be grains
 ROUND = 1.3  # the median axis ratio of sections: 1 for spheres, and 1.45 to 1.6 for grains
 _ELONGATED = 1.9
@@ -53,6 +55,7 @@ class ShapedEstimate:
     estimate: SizeEstimate
     basis: str
     doubt: float = 0.0  # the chance of the other shape, which the errors allow for
+    rival: SizeCurve | None = None  # the intensity under that shape
 
 
 def shaped_estimate(histogram: SizeHistogram, evidence: ShapeEvidence) -> ShapedEstimate:
@@ -102,7 +105,7 @@ def _expectation(
         return -_SPARSE, "the cuts are sparse"
     if volume_fraction is not None and _FILLED[0] < volume_fraction < _FILLED[1]:
         return _EXPECTED, "the cuts fill the probe"
-    return -max(_EXPECTED, _GROWTH * np.log1p(sections)), "assumed, as the sizes do not tell"
+    return -max(_EXPECTED, _GROWTH * np.log1p(sections)), _ASSUMED
 
 
 def _likelier(histogram: SizeHistogram, expected: float, reason: str) -> ShapedEstimate:
@@ -112,12 +115,15 @@ def _likelier(histogram: SizeHistogram, expected: float, reason: str) -> ShapedE
     odds = expected + shown
     (binned, fit), (other, other_fit) = (grains, spheres) if odds > 0 else (spheres, grains)
     basis = "the sizes" if abs(shown) > _EXPECTED and shown * odds > 0 else reason
-    doubt = float(expit(-abs(odds) * np.sqrt(min(binned.counts.sum() / _ENOUGH_CUTS, 1))))
+    trust = min(binned.counts.sum() / _ENOUGH_CUTS, 1)
+    if reason == _ASSUMED:  # an assumption counts only as far as the sizes could have refuted it
+        expected *= trust * (histogram.edges[0] < _SMALL)
+    doubt = float(expit(-max(np.sign(odds) * (expected + shown), 0) * np.sqrt(trust)))
     if doubt > _WORTH_SAYING:
         basis += f"; the errors allow for a {doubt:.0%} chance of {other.shape}s"
-    change = other_fit.intensity * other.unit / binned.unit - fit.intensity
-    errors = np.column_stack([fit.errors, np.sqrt(doubt) * change])
-    return ShapedEstimate(binned, replace(fit, errors=errors), basis, doubt)
+    scale = other.unit / binned.unit
+    rival = plain_curve(other_fit.intensity * scale, other_fit.errors * scale)
+    return ShapedEstimate(binned, fit, basis, doubt, rival)
 
 
 def warn_of_other_shapes(cuts: Cuts, evidence: ShapeEvidence, shape: str) -> None:

@@ -181,6 +181,14 @@ def test_intervals_cover(hazard):
     np.testing.assert_allclose(np.mean(hits, axis=(0, 2)), 0.9, atol=0.06)
 
 
+def test_limits_from_few_values_cover_two_modes():
+    law = stats.Mixture([stats.Normal(mu=6.0, sigma=1.0), stats.Normal(mu=13.0, sigma=1.5)])
+    rng, x = np.random.default_rng(2), law.icdf(np.linspace(0.05, 0.9, 12))
+    fits = [density(law.sample(25, rng=rng), at=x, level=0.95, resamples=200) for _ in range(30)]
+    assert np.mean([fit.upper < law.pdf(x) for fit in fits]) < 0.05
+    assert np.mean([fit.lower > law.pdf(x) for fit in fits]) < 0.015
+
+
 def test_the_error_falls_with_the_sample_size():
     x = np.linspace(0.14, 1.74, 40)
 

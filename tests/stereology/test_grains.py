@@ -1,5 +1,6 @@
 """Polyhedral grains: their laws, the choice of shape, and maps of their boundaries."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -136,6 +137,23 @@ def test_errors_allow_for_the_shape_that_was_not_taken(script):
             assert fit.mean_intercept_stderr > 1.2 * sure.mean_intercept_stderr
 
 
+@pytest.mark.parametrize(("count", "limit"), [(150, 0), (400, 0.5)])
+def test_grains_that_pass_for_spheres_lie_within_the_errors(script, count, limit):
+    sizes, grains = polyhedral_cuts(script, "chords", 20_000)
+    samples = sizes[: 12 * count].reshape(12, -1)
+    fits = [study.unfold("line", x[x > limit * np.median(x)], None) for x in samples]
+    wrong = [fit for fit in fits if fit.attrs["shape"] == "sphere"]
+    scores = [abs(fit.D50 - np.median(grains.diameters)) / fit.D50_stderr for fit in wrong]
+    assert np.mean(np.less(scores, 2)) > 0.8
+
+
+def test_a_slight_chance_of_the_other_shape_is_not_mentioned():
+    rng, shape = np.random.default_rng(1), study.TUNING["gamma 2"]
+    samples = [shape.observe("plane", 900, rng)[0] for _ in range(10)]
+    bases = " ".join(sk.stereology.unfold_sections(radii=x).attrs["shape_basis"] for x in samples)
+    assert 5 <= min(map(int, re.findall(r"(\d+)% chance", bases))) < 15
+
+
 def test_where_sizes_do_not_tell_the_other_evidence_does(script):
     x, _ = polyhedral_cuts(script, "sections", 150)
     x = x[x > 5]
@@ -143,6 +161,8 @@ def test_where_sizes_do_not_tell_the_other_evidence_does(script):
     cases = [
         ({}, "sphere", "assumed"),
         ({"section_area": 1.1 * area}, "grain", "fill the probe"),
+        ({"section_area": 1.4 * area}, "sphere", "assumed"),
+        ({"section_area": 0.9 * area}, "sphere", "assumed"),
         ({"axis_ratios": [1.5]}, "grain", "not round"),
         ({"axis_ratios": [0.6], "section_area": 9 * area}, "grain", "not round"),
         ({"axis_ratios": [1.1], "section_area": area}, "sphere", "are round"),

@@ -71,3 +71,15 @@ def test_what_lies_below_a_detection_limit_does_not_swamp_the_band():
     x, _ = SHAPES["normal 8%"].observe("plane", 2000, np.random.default_rng(0))
     fit = study.unfold("plane", x[x > 0.5], None, radius=[0.6])
     assert fit.cdf_upper < 0.35
+
+
+@pytest.mark.parametrize(
+    ("name", "probe"),
+    [("lognormal 0.9", "plane"), ("lognormal 0.6", "plane"), ("Beta(4,2)", "line")],
+)
+def test_errors_by_volume_allow_for_the_end_of_the_curve(name, probe):
+    truth = 2 * SHAPES[name].quantile(0.9, 3)
+    scores = [
+        (fit.volume_D90 - truth) / fit.volume_D90_stderr for fit in fits(name, probe, 300, 12)
+    ]
+    assert 0.45 < np.sqrt(np.mean(np.square(scores))) < 1.5
