@@ -24,6 +24,7 @@ _EXPECTED = 4.0  # the log odds of the shape that is expected, before the sizes 
 _SPARSE = 10.0  # those of spheres, where the cuts leave too much room for a polycrystal
 _GROWTH = 0.8  # those of spheres per e-fold of sections, from which true grains gain far more
 _ENOUGH_CUTS = 1000  # with fewer, the odds are rougher than they claim
+_TRUNCATED = 9  # without the small ones, cuts count as so many times fewer
 _WORTH_SAYING = 0.05  # the chance of the other shape
 # Sizes here are in units of the median cut.
 _SMALL = 0.25
@@ -117,7 +118,8 @@ def _likelier(histogram: SizeHistogram, expected: float, reason: str) -> ShapedE
     basis = "the sizes" if abs(shown) > _EXPECTED and shown * odds > 0 else reason
     trust = min(binned.counts.sum() / _ENOUGH_CUTS, 1)
     if reason == _ASSUMED:  # an assumption counts only as far as the sizes could have refuted it
-        expected *= trust * (histogram.edges[0] < _SMALL)
+        has_small = histogram.edges[0] < _SMALL
+        expected, trust = (expected * trust, trust) if has_small else (0.0, trust / _TRUNCATED)
     doubt = float(expit(-max(np.sign(odds) * (expected + shown), 0) * np.sqrt(trust)))
     if doubt > _WORTH_SAYING:
         basis += f"; the errors allow for a {doubt:.0%} chance of {other.shape}s"
