@@ -248,7 +248,7 @@ def test_labelled_results_survive_files(name, tmp_path):
 @each([name for name in OTHERS if OTHERS[name][0]] + list(CURTAIN))
 def test_the_wrong_kind_of_input_is_a_clear_error(name):
     inputs, options = ("curtain", {}) if name in CURTAIN else OTHERS[name]
-    with pytest.raises((TypeError, ValueError)):
+    with pytest.raises((TypeError, ValueError), match=r"text|; give "):
         if name in CURTAIN:
             run(name, curtain().astype(str))
         else:
