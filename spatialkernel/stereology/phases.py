@@ -16,8 +16,10 @@ _FEW_ISLANDS = 10  # too few to tell by, and to unfold
 _MANY_ISLANDS = 100  # enough for a corner of the image to speak for the whole
 _FEW_SHAPES = 5
 _FULL = 0.85  # particles that fill more of the image cannot be spheres
+_SPARSE = 0.3  # not even wide lines leave grains less
 _DRAWN = 0.95  # the share of the pixels of thin lines that lie next to a grain
 _POCKETS = 0.005  # the share of the pixels of even lines that lie deeper than the lines are wide
+_UNEVEN = 0.025  # likewise for half as deep: 0.01 in wide lines, 0.07 between crowded particles
 _LINEAR = 8  # the median axis ratio of fragments of lines
 _SMALLEST_FRAMED = 100  # pixels; in less, a particle may well fill a row
 _SAMPLE_SIDE = 800
@@ -146,9 +148,12 @@ def _inside_frame(has_content: Array) -> slice:
 
 def fills_field(field: FieldOfView, matrix: float) -> bool:
     """Whether the sections are grains, parted by nothing or by boundaries."""
-    if not CROWDED < (share := _share(field.values != matrix)) <= _FULL:
+    if not _SPARSE < (share := _share(field.values != matrix)) <= _FULL:
         return bool(share > _FULL)
-    return _median_ratio(_middle(field) != matrix, field, True) > ROUND
+    between = _middle(field)[:_SAMPLE_SIDE, :_SAMPLE_SIDE] == matrix
+    if share <= CROWDED and not (between.any() and _share_deeper(between, 0.5) < _UNEVEN):
+        return False
+    return _median_ratio(~between, field, True) > ROUND
 
 
 def are_drawn_lines(field: FieldOfView, matrix: float) -> bool:
@@ -156,5 +161,10 @@ def are_drawn_lines(field: FieldOfView, matrix: float) -> bool:
     lines = _middle(field)[:_SAMPLE_SIDE, :_SAMPLE_SIDE] == matrix
     if ndimage.minimum_filter(lines, 3).sum() <= (1 - _DRAWN) * lines.sum():
         return True
-    width = Runs.of(~lines).sections().gap_width()
-    return bool((ndimage.distance_transform_edt(lines) > width + 1).sum() < _POCKETS * lines.sum())
+    return _share_deeper(lines, 1) < _POCKETS
+
+
+def _share_deeper(lines: Array, widths: float) -> float:
+    """Of the pixels between the sections, those further from one than so many mean gaps."""
+    depth = widths * Runs.of(~lines).sections().gap_width() + 1
+    return float(np.mean(ndimage.distance_transform_edt(lines)[lines] > depth))

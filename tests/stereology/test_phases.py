@@ -1,7 +1,10 @@
 """Each rule by which an image is read, on the smallest picture that needs it."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
+from scipy.ndimage import maximum_filter, minimum_filter
 
 import spatialkernel as sk
 from spatialkernel.stereology import phases
@@ -69,3 +72,32 @@ def test_only_in_a_small_image_may_a_particle_fill_a_row(side, rows):
 def test_a_deep_waist_in_a_stack_parts_two_particles(waist, particles):
     stack = np.array([discs(40, 40, radius) for radius in (10, waist, 10)])
     assert sk.stereology.measure_sections(stack)["particle"].nunique() == particles
+
+
+def test_lines_that_cover_most_of_the_image_are_still_boundaries():
+    labels = sk.datasets.random_grains(2000, diameter=20, seed=4).image()
+    lines = maximum_filter(labels, 5) != minimum_filter(labels, 5)
+    assert lines.mean() > 0.55
+    truth, fit = (sk.stereology.unfold_image(image) for image in (labels, lines))
+    assert pytest.approx(float(truth.D50), rel=0.08) == fit.D50
+
+
+def test_crowded_long_particles_are_not_grains():
+    rng, image = np.random.default_rng(0), np.zeros((230, 230), bool)
+    y, x = np.mgrid[-13:14, -13:14]
+    for top, left, angle, size in rng.uniform([0, 0, 0, 3], [203, 203, np.pi, 5], (4000, 4)):
+        turned = (x + 1j * y) * np.exp(1j * angle)
+        distance = np.hypot(turned.real / 2, turned.imag)
+        place = image[int(top) :, int(left) :][:27, :27]
+        place |= (distance < size) & ~place[distance < size + 1.2].any()
+    assert 0.33 < image[13:-13, 13:-13].mean() < 0.5
+    assert not phases.fills_field(field(image[13:-13, 13:-13]), 0)
+
+
+@pytest.mark.parametrize(("step", "is_refused"), [(2, True), (8, False)])
+def test_a_few_odd_pixels_between_labels_are_not_grey_levels(step, is_refused):
+    labels = np.arange(1, 901).reshape(30, 30).repeat(8, 0).repeat(8, 1)
+    labels[::step, 7::8] += 1000
+    refusal = pytest.raises(ValueError, match="grey levels") if is_refused else nullcontext()
+    with refusal:
+        assert len(sk.stereology.measure_sections(labels)) == 28**2
