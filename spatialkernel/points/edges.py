@@ -17,15 +17,17 @@ from .ground.sphere_window import SphereWindow
 from .inputs.windows import ObservationWindow, along
 
 _MAX_NODES = 2**21  # over the whole window; a narrower kernel follows the edges near it instead
+_TRIAL_NODES, _NODES_A_PLACE = 2**16, 8
 _COMPACT_NODES = {1: 40, 2: 14}  # to a radius, by power: the quartic kernel has the smoother rim
 _MAX_CONVOLVED = 2**20
 _TABLE_NODES = {1: 2**14, 3: 192}
 
 
 def mass_at(
-    window: ObservationWindow, kernel: RadialKernel, places: Array, max_nodes: int = _MAX_NODES
+    window: ObservationWindow, kernel: RadialKernel, places: Array, is_trial: bool = False
 ) -> Array:
-    """About places in the window."""
+    """About places in the window. For a trial width, the quicker of the two ways is taken."""
+    max_nodes = _TRIAL_NODES + _NODES_A_PLACE * len(places) if is_trial else _MAX_NODES
     if not len(places) or window.has_no_edge:
         return np.ones(len(places))
     if isinstance(window, SphereWindow):

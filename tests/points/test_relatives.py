@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spatialkernel as sk
+from spatialkernel.points.arrays.scattered import Summer
 from tests.points.oracles import ISLANDS, box_mass, kernels, scatter, some_cells, terms
 
 CASES, CONTROLS = scatter(ISLANDS, 100, 1), scatter(ISLANDS, 300, 2)
@@ -154,3 +155,11 @@ def test_a_lone_mark_fades_and_does_not_set_the_colours():
     image = sk.plot.intensity(sk.smooth_marks(points, marks, 0.1)).axes[0].images[0]
     assert image.norm.vmax < 3
     assert image.get_alpha()[0, -1] < 0.2 < image.get_alpha()[-100, 100]
+
+
+def test_marks_that_cancel_are_not_summed_again_pair_by_pair(monkeypatch):
+    rng = np.random.default_rng(0)
+    points, marks = rng.random((2000, 2)), rng.normal(size=2000)
+    monkeypatch.setattr(Summer, "_exact", None)
+    fit = sk.smooth_marks(points, marks, 0.05, at="points", leave_one_out=True)
+    assert fit.estimate.std() < 0.3

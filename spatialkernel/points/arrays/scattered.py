@@ -74,19 +74,19 @@ class Summer:
     def without_own(self, points: Array, weights: Array | None, sums: Array) -> Array:
         """Take each point's own term from its sums, and redo those of which too little is left.
 
-        The sums are at the first of the points.
+        The sums are at the first of the points. The first row decides, as it divides any others.
         """
         weights = np.ones((1, len(points))) if weights is None else weights
         own = weights[:, : sums.shape[1]]
         sums = sums / self.kernel.height - own
-        doubtful = np.flatnonzero((np.abs(sums) < 0.2 * np.abs(own)).any(axis=0))
+        doubtful = np.flatnonzero(np.abs(sums[0]) < 0.2 * np.abs(own[0]))
         points = self.kernel.sheared(points) / self.kernel.widths
         # A Gaussian underflows at 38.6.
         for reach in [1.0] if self.kernel.power else [7.0, 14.0, 39.0]:
             if doubtful.size:
                 sums[:, doubtful] = self._exact(points, weights, doubtful, reach)
-                beyond = np.abs(weights).sum(axis=1, keepdims=True) * bell(reach)
-                doubtful = doubtful[(np.abs(sums[:, doubtful]) < 1e3 * beyond).any(axis=0)]
+                beyond = np.abs(weights[0]).sum() * bell(reach)
+                doubtful = doubtful[np.abs(sums[0, doubtful]) < 1e3 * beyond]
         return sums * self.kernel.height
 
     def _lattice(self, kernel: RadialKernel, places: Array) -> Lattice:

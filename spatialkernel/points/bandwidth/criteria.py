@@ -191,7 +191,7 @@ def likelihood(trials: WidthTrials, width: float) -> float:
     counts = np.bincount(site).astype(float)
     summer = trials.summer(width)
     others = summer.without_own(sites, counts[None], summer.at(sites, counts[None], sites))[0]
-    mass = mass_at(trials.window, summer.kernel, sites, max_nodes=2**18 + 8 * len(sites))
+    mass = mass_at(trials.window, summer.kernel, sites, is_trial=True)
     logs = np.log(np.maximum(others / summer.kernel.height, 1e-300) / mass)
     integral = _integral(trials, summer.kernel, sites, counts, mass)
     return float(counts @ logs + trials.count * math.log(summer.kernel.height) - integral)

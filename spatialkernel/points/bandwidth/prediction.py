@@ -24,7 +24,6 @@ CAUTION = 0.5
 STEP = math.sqrt(2)
 TESTED = 2**13  # sites at which the prediction is scored
 QUADRATURE = 1024
-_MASS_NODES = 2**16
 
 
 class PlaneSites:
@@ -144,7 +143,7 @@ class WidthLadder:
         sites, amounts = self.sites, self.rows.sum(axis=0)
         summer = sites.summer(self.width(step))
         pilot = summer.at(sites.points, amounts[None], sites.points)[0]
-        pilot /= mass_at(sites.window, summer.kernel, sites.points, _MASS_NODES)
+        pilot /= mass_at(sites.window, summer.kernel, sites.points, is_trial=True)
         logs = np.log(np.maximum(pilot, 1e-300))
         up = np.maximum((logs - np.average(logs, weights=amounts)) / 2, -math.log(TRIM))
         up /= math.log(STEP)
@@ -154,10 +153,10 @@ class WidthLadder:
     def _edge_terms(self, summer: Summer) -> tuple[Array, Array]:
         """At each tested site, the kernel's mass in the window and its integral once corrected."""
         sites, kernel, places = self.sites, summer.kernel, self.sites.points[: self.tested]
-        masses, ones = mass_at(sites.window, kernel, places, _MASS_NODES), np.ones(self.tested)
+        masses, ones = mass_at(sites.window, kernel, places, is_trial=True), np.ones(self.tested)
         if kernel.height * sites.volume > len(sites.nodes) / 4:  # too narrow for it to matter
             return masses, ones
-        inverse = 1 / mass_at(sites.window, kernel, sites.nodes, _MASS_NODES)
+        inverse = 1 / mass_at(sites.window, kernel, sites.nodes, is_trial=True)
         corrected, plain = summer.at(sites.nodes, np.stack([inverse, inverse**0]), places)
         return masses, np.divide(masses * corrected, plain, out=ones, where=plain > 0)
 
