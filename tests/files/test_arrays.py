@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import dask.array as da
 import h5py
@@ -280,3 +281,12 @@ def test_zarr_resumes_only_the_same_job(tmp_path, change, redone):
     assert (values[0], values[90]) == (1 + redone, 2)
     assert set(values) <= {1, 2}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.zarr"]
+
+
+def test_a_job_is_refused_at_once_only_if_no_compression_could_fit_it(monkeypatch):
+    zeros = curtain() * 0
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=zeros.nbytes / 10))
+    write_array(zeros, "fits.nc")
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=zeros.nbytes / 50))
+    with pytest.raises(OSError, match="of space left"):
+        write_array(zeros, "out.nc")
