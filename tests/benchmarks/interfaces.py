@@ -28,7 +28,7 @@ from .harness import report
 
 
 def cpu_time(job):
-    """The lesser of two runs, or of one that takes over two seconds. A string is a command."""
+    """The lesser of two runs, of which the first may compile. A string is a command."""
 
     def clock():
         return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -37,7 +37,7 @@ def cpu_time(job):
         words = [sys.executable, "-m", "spatialkernel", *job.split()]
         job = partial(subprocess.run, words, check=True, capture_output=True)
     times = []
-    while len(times) < 2 and sum(times) < 2:
+    for _ in range(2):
         start = clock()
         job()
         times.append(clock() - start)
