@@ -237,7 +237,7 @@ def bench_random_labels_auto():
     _random_labels("auto", [(30, 1000), (300, 1000), (3000, 3000)], 100)
 
 
-def bench_risk_errors():
+def bench_errors_of_risk():
     """Cells over three errors from the truth, and within 1.96."""
     settings = {
         "": {},
