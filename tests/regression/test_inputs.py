@@ -204,10 +204,13 @@ def test_folded_velocities_are_refused_without_their_period(function):
 
 UNFOLDED = {
     "uniform": lambda rng, shape: rng.uniform(-1, 1, shape),
+    "cosines": lambda rng, shape: np.cos(rng.uniform(0, np.pi, shape)),
     "binary": lambda rng, shape: rng.integers(2, size=shape),
     "two levels": lambda rng, shape: rng.integers(2, size=shape) + rng.normal(0, 0.02, shape),
     "clipped": lambda rng, shape: rng.normal(0, 9, shape).clip(-1, 1),
-    "two halves": lambda rng, shape: (np.arange(shape[1]) > 50) + rng.uniform(0, 0.01, shape),
+    "two halves": lambda rng, shape: (
+        (abs(np.arange(shape[1]) - 45) > 10) + rng.uniform(0, 0.01, shape)
+    ),
 }
 
 

@@ -135,10 +135,17 @@ def test_a_second_cloud_does_not_light_the_shadow_around_it():
 
 
 def test_only_a_receding_beam_has_shadows():
-    values = np.random.default_rng(0).normal(0.25, 1, (300, 400))
+    values = np.random.default_rng(0).normal(0.1, 1, (300, 400))
     values[:, :100] += 6
     values[5::10, 104:108] = 2500
-    assert curtain(values).kernel.rodeo().estimate[5::10, 150:].min() > 0.15
+    beyond = curtain(values).kernel.rodeo().estimate[:, 250:]
+    assert abs(beyond.diff("time")).max() < 0.01
+
+
+def test_noise_casts_no_shadow():
+    r = np.arange(1, 401)
+    values = 0.3 + np.random.default_rng(0).normal(size=(300, 400)) * (r / 100) ** 2
+    assert abs(curtain(values).kernel.rodeo().estimate[:, 200:].diff("time")).max() < 0.05
 
 
 @pytest.mark.parametrize(("correlation", "height"), [(0, 6), (1.3, 4)])

@@ -7,7 +7,7 @@ from ..._core.arrays import Array
 _SAMPLE, _FEWEST = 2**16, 1000  # cells that are looked at: in all, and in a band
 _BANDS = 4  # since a Doppler LIDAR's far gates hold only noise
 _END = 0.02  # of the values' range
-_ACROSS = 0.03  # the share of neighbours that jump nearly the whole range, up and down alike
+_ACROSS = 0.12  # the share of neighbours that jump nearly the whole range, up and down alike
 _HALFWAY = 0.3  # over those, the most that may jump about half of it; uniform noise gives 5
 
 

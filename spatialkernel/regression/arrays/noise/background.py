@@ -13,7 +13,6 @@ from .blocks import Blocks, mean
 from .differences import mixed_difference, seen_by_difference
 
 _PROFILES, _GATES = 64, 16  # in a block
-_LEAST_STRIPS = 3
 _LEAST_SCATTER = 0.15  # the variance of the logarithm of a mean square of so many gates
 _MOST_LOADING = 1.6
 _SCALES = (1.5, 6.0)  # in profiles: changes faster than these are kept only if they are real
@@ -48,11 +47,9 @@ class Background(NamedTuple):
 
 def profile_background(
     values: Array, ladders: Sequence[Ladder], positions: Sequence[Array], period: float | None
-) -> Background | None:
+) -> Background:
     """From the mean squares of differences along range, in strips of each profile."""
     blocks = Blocks(ladders, positions, (_PROFILES, _GATES))
-    if blocks.shape[1] < _LEAST_STRIPS:
-        return None
     sums = np.zeros((2, len(values), blocks.shape[1]), values.dtype)
     edges = np.searchsorted(blocks.members[1], np.arange(blocks.shape[1] + 1))
     for part in blocks.parts():

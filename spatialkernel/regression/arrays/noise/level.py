@@ -14,8 +14,8 @@ from .spikes import heaviness
 Widths = Sequence[Sequence[float]]
 
 # A narrower mean replaces a wider one where they differ by this many variances, or where it has
-# this precision. The ratios between lags need more than the level.
-_DISAGREEMENT, _PRECISE_LEVEL, _PRECISE_RATIO = 4.0, 250.0, 500.0
+# this precision.
+_DISAGREEMENT, _PRECISE = 4.0, 250.0
 _ACTIVE_CELLS = 300  # over which the share of cells with counts is taken: some thirty counts
 _SPARSE = (0.3, 0.1)  # the share of active cells below which counts are lone
 _STRUCTURE = (0.4, 0.1)  # its share of the differences, from no trust in a block to full
@@ -129,7 +129,7 @@ def _own_level(measured: Measured, blocks: Blocks, wider: Widths) -> tuple[Array
     precision = measured.active / measured.scatter
     scale = np.log(mean(measured.squares, measured.active) + tiny)
     scale += 0.5 * mean(measured.active, measured.cells) / precision.clip(2)  # the logarithm's bias
-    scale = _steadied(scale[None], precision, _PRECISE_LEVEL, blocks, wider)[0]
+    scale = _steadied(scale[None], precision, blocks, wider)[0]
     sums = np.stack([measured.active, measured.cells])
     counts = sums * ((1 - mean(*sums)) ** 4 + 1e-4)  # dense blocks say nothing of sparse ones
     for widths in wider:
@@ -138,9 +138,7 @@ def _own_level(measured: Measured, blocks: Blocks, wider: Widths) -> tuple[Array
     return np.maximum(scale + np.log(mean(*sums) + tiny), np.log(tiny)), mean(*sums)
 
 
-def _steadied(
-    fields: Array, precision: Array, precise: float, blocks: Blocks, wider: Widths
-) -> Array:
+def _steadied(fields: Array, precision: Array, blocks: Blocks, wider: Widths) -> Array:
     """The widest local mean, corrected by narrower ones as far as they significantly differ."""
     stack, result = np.concatenate([precision[None], fields * precision]), fields
     for widths in [*reversed(wider), ()]:
@@ -152,7 +150,7 @@ def _steadied(
             score = ((own - result) ** 2).mean(axis=0) * weight * (1.4 if widths else 1)
             share = np.maximum(
                 1 - (_DISAGREEMENT / score.clip(_DISAGREEMENT)) ** 2,
-                (weight / precise).clip(0, 1) ** 2,
+                (weight / _PRECISE).clip(0, 1) ** 2,
             )
             result += (own - result) * share
     return result
@@ -172,7 +170,7 @@ def _structure_share(
         np.concatenate([precision[None], logs * precision]), scales.purity
     )
     logs = np.stack([mean(total, precision) for total in totals])
-    logs = _steadied(logs, precision, _PRECISE_RATIO, blocks, scales.wider)
+    logs = _steadied(logs, precision, blocks, scales.wider)
     two, three = np.expm1(logs).clip(1e-6)
     least = np.where(measured.lag > 1, _LEAST_POWER_ALIASED, _LEAST_POWER).astype(logs.dtype)
     power = (1 + 3 * np.log(three / two / 2)).clip(least, 4)  # solves (3ᵖ - 1) / (2ᵖ - 1), nearly
