@@ -8,7 +8,7 @@ from .harness import report
 
 def _study(*levels):
     for level in levels:
-        found = [relative_errors(*sample_image(name, level, seed=51)) for name in SAMPLE_IMAGES]
+        found = [relative_errors(*sample_image(name, level, seed=61)) for name in SAMPLE_IMAGES]
         peers = zip(("best width's", "input's"), np.transpose(found), ("1.25", "1"), strict=True)
         for peer, ratios, target in peers:
             worst = f"worst {ratios.max():.3f} ({SAMPLE_IMAGES[ratios.argmax()]})"
@@ -36,9 +36,9 @@ def _crops(of_crop, seed):
 
 def bench_crops():
     """Noise of 1% to 50% of the whole image's range."""
-    _crops(False, 52)
+    _crops(False, 62)
 
 
 def bench_crops_own_range():
     """Of the crop's range, which in a flat part puts it below the photograph's own noise."""
-    _crops(True, 53)
+    _crops(True, 63)

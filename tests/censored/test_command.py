@@ -48,6 +48,12 @@ def test_ways_to_mark_censoring(header, event, censored, options, capsys):
     assert "6 values, 2 censored" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("batch", "status"), [(9, 0), (25, 1)])
+def test_only_a_crowd_makes_a_batch_number_look_like_a_count(batch, status):
+    Path("in.csv").write_text(f"time,status,batch\n5,F,1\n6,F,1\n7,F,1\n9,S,{batch}\n")
+    assert main(["density", "in.csv", "out.csv"]) == status
+
+
 def test_options_reach_the_fit():
     save("load (N),observed", ",1", ",0")
     line = "density in.csv out.nc --plot out.png --bandwidth 0.02 --level 0.9 --upper-limit 50"

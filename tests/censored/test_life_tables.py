@@ -43,6 +43,26 @@ def test_the_hazard_is_precise(name, size, most):
     assert np.sqrt(np.mean((fits / law.hazard(x) - 1) ** 2)) < most
 
 
+@pytest.mark.parametrize(
+    ("name", "shares", "most"),
+    [
+        pytest.param("bathtub", [0.002, 0.01, 0.99, 0.998], 0.15, id="even knots in the tails"),
+        pytest.param("deep bathtub", np.linspace(0.1, 0.9, 81), 0.09, id="rounding of bends"),
+    ],
+)
+def test_an_ideal_sample_gives_the_hazard(name, shares, most):
+    law = LAWS[name]
+    x, values = law.quantile(shares), law.quantile(np.arange(0.5, 1000) / 1000)
+    np.testing.assert_allclose(hazard(x, values)["hazard"], law.hazard(x), rtol=most)
+
+
+def test_at_a_sudden_drop_the_survival_runs_along_the_80_percent_limits():
+    values = np.append(np.random.default_rng(0).weibull(0.5, 300), np.full(300, 0.8))
+    before, after = (stats.binomtest(int(np.sum(values > t)), 600) for t in (0.7999, 0.8))
+    expected = before.proportion_ci(0.8).low, after.proportion_ci(0.8).high
+    np.testing.assert_allclose(density(values, at=[0.7999, 0.8]).survival, expected, rtol=1e-6)
+
+
 def test_a_small_sample_shows_most_of_a_late_trough():
     law, rng = LAWS["deep bathtub"], np.random.default_rng(3)
     fits = [hazard(np.array([1.0]), *law.sample(150, rng, True))["hazard"] for _ in range(100)]

@@ -34,6 +34,7 @@ def test_fine_texture_under_white_noise_is_not_taken_for_noise():
     [
         *[(name, 0.01) for name in ("grass", "gravel", "camera", "coffee", "horse", "cell")],
         *[(name, 0.01) for name in ("hubble_deep_field", "microaneurysms", "page")],
+        *[("gravel", level) for level in (0.03, 0.5)],
         *[(name, 0.07) for name in ("gravel", "immunohistochemistry", "microaneurysms")],
     ],
 )
@@ -80,6 +81,18 @@ def test_smooth_noise_is_found_on_a_small_photograph_with_gaps(seed):
     noisy, truth = noisy_scene("photograph", "blurred by 2", 0.7, 128, seed)
     noisy = noisy.where(np.random.default_rng(seed + 1).random(noisy.shape) >= 0.3)
     assert noisy.kernel.smoothing_criterion([1]).attrs["noise"] > 0.3 * truth.std()
+
+
+def test_a_few_counts_show_their_variance():
+    for seed in range(6):
+        counts = noise(64, 64).copy(data=np.random.default_rng(seed).poisson(0.01, (64, 64)))
+        assert counts.kernel.smoothing_criterion([1]).attrs["noise"] > 0.95 * counts.std()
+
+
+def test_a_patch_of_fine_texture_is_not_noise():
+    texture = ndimage.gaussian_filter(noise(128, 128), 0.5) * (np.arange(128) < 40)
+    noisy = texture + 0.05 * noise(128, 128, seed=1)
+    assert noisy.kernel.smoothing_criterion([1]).attrs["noise"] == pytest.approx(0.05, rel=0.3)
 
 
 def test_sparse_counts_are_noise():

@@ -95,7 +95,7 @@ class BlockPowers:
     def _ranking(self) -> Array:
         """By half of the middle band, so that the choice does not lower the other half."""
         order = np.argsort(self._mean(_narrowed(self._middle, ~self._unseen)))
-        return order[self.varies[order]]
+        return order[np.take(self.varies, order)]
 
     def _mean(self, band: Array) -> Array:
         return self.powers @ (band / band.sum()).astype(self.powers.dtype)
