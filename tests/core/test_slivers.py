@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -35,8 +36,10 @@ HISTORIES = {
     "by row": lambda x: x - x[..., :1],
     "by mean": lambda x: x - x.max(),
     "mask": lambda x: np.where(x > 50, x, x * x).astype("f8").clip(3, 5000),
+    "persisted": lambda x: x.persist(scheduler="sync"),
+    "optimized": lambda x: dask.optimize(x)[0],
     "running": lambda x: x.cumsum(0),
-    "in blocks": lambda x: x.map_blocks(np.flipud) if isinstance(x, da.Array) else x,
+    "in blocks": lambda x: x.map_blocks(np.flipud),
 }
 
 
@@ -78,3 +81,9 @@ def test_files_of_single_profiles_are_read_in_few_calls(prepare):
 
     np.testing.assert_allclose(smoothed(profiles), smoothed(np.concatenate(values)), rtol=1e-5)
     assert sum(store.reads for store in stores) <= 6
+
+
+def test_merging_slivers_leaves_the_trace_of_arithmetic_on_a_valid_range():
+    profiles = da.from_array(Store(np.ones((1100, 300), "f4")), (1, 300), name=False)
+    data = xr.DataArray(1000 * profiles, dims=("time", "range"), attrs={"valid_max": 2})
+    np.testing.assert_allclose(sk.iterated_smooth(data, 2), 1000)

@@ -66,7 +66,8 @@ def _is_cell_by_cell(layer: Any, layers: Mapping[str, Any]) -> bool:
     return len(layer.task.args) == len(layer.indices) and all(
         not isinstance(value, TaskRef)
         if axes is None
-        else axes == layer.output_indices and layers[value].collection_annotations
+        else axes == layer.output_indices
+        and getattr(layers.get(value), "collection_annotations", None)
         for value, axes in layer.indices
     )
 
@@ -124,12 +125,14 @@ def _first_cell(
     key: Any, layers: Mapping[str, Any], stores: Mapping[str, list[list[int]]]
 ) -> tuple[str, list[int], tuple[int, ...]] | None:
     """The store of a chunk, the chunk's first cell there, and the axes that it keeps."""
+    if not isinstance(key[0], str):  # a task, in dask's old spelling
+        return None
     if starts := stores.get(key[0]):
         return key[0], list(map(list.__getitem__, starts, key[1:])), tuple(range(len(starts)))
     if not isinstance(layer := layers.get(key[0]), MaterializedLayer):
         return None
-    node = layer[key]
-    if isinstance(node, Alias | tuple):  # a key stands for another; an old task is no layer's key
+    node = layer.get(key)
+    if isinstance(node, Alias | tuple):  # one key stands for another
         return _first_cell(getattr(node, "target", node), layers, stores)
     if not (isinstance(node, Task) and node.func is getitem and isinstance(node.args[0], TaskRef)):
         return None
