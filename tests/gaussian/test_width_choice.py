@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy import ndimage
-from skimage.data import immunohistochemistry
+from skimage.data import cell, hubble_deep_field, immunohistochemistry
 
 import spatialkernel as sk
 from spatialkernel.gaussian import errors as gaussian_errors
@@ -53,6 +53,31 @@ def test_a_crop_of_even_tissue_is_not_taken_for_noise(top, left, side, level):
     truth = noise(side, side).copy(data=crop.astype(float))
     noisy = truth + level * np.ptp(crop) * noise(side, side, seed=4)
     assert relative_errors(noisy, truth)[1] < 1
+
+
+@pytest.mark.parametrize(
+    ("image", "top", "left", "side", "level"),
+    [
+        pytest.param(hubble_deep_field, 0, 192, 64, 2.55, id="even grain in few blocks"),
+        pytest.param(immunohistochemistry, 0, 192, 128, 12.75, id="exponential texture"),
+        pytest.param(cell, 0, 96, 96, 0.51, id="ripples over faint white noise"),
+    ],
+)
+def test_small_crops_keep_their_texture(image, top, left, side, level):
+    crop = np.atleast_3d(image())[top : top + side, left : left + side]
+    noisy = level * noise(side, side, seed=4) + crop[..., crop.shape[-1] // 2]
+    assert noisy.kernel.smoothing_criterion([1]).attrs["noise"] < 1.6 * level
+
+
+def test_very_smooth_noise_is_found_if_there_is_no_other():
+    errors = ndimage.gaussian_filter(noise(256, 256), 3.5)
+    truth = noisy_scene("waves", "white", 0, 256, 0)[1]
+    assert relative_errors(truth + errors / errors.std(), truth)[0] < 1.25
+
+
+def test_the_spectrum_of_a_large_photograph_need_not_fit_closely():
+    noisy, truth = noisy_scene("photograph", "blurred by 2", 0.5, 384, 0)
+    assert noisy.kernel.smoothing_criterion([1]).attrs["noise"] > 0.4 * truth.std()
 
 
 def test_grain_is_hardly_smoothed_under_faint_noise():
