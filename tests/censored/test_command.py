@@ -54,6 +54,20 @@ def test_only_a_crowd_makes_a_batch_number_look_like_a_count(batch, status):
     assert main(["density", "in.csv", "out.csv"]) == status
 
 
+@pytest.mark.parametrize(("codes", "status"), [(8, 1), (20, 0)])
+def test_a_column_of_many_words_is_no_status(codes, status):
+    rows = (f"{10 + k},w{k % codes}" for k in range(40))
+    Path("in.csv").write_text("\n".join(["time,note", *rows]))
+    assert main(["density", "in.csv", "out.csv"]) == status
+
+
+@pytest.mark.parametrize(("late", "status"), [(2, 0), (5, 1)])
+def test_a_column_is_no_entry_unless_it_could_change_the_result(late, status):
+    rows = (f"{10 + k},F,{29.5 if k >= 40 - late else 0.5}" for k in range(40))
+    Path("in.csv").write_text("\n".join(["time,status,cost", *rows]))
+    assert main(["density", "in.csv", "out.csv", "--column", "time"]) == status
+
+
 def test_options_reach_the_fit():
     save("load (N),observed", ",1", ",0")
     line = "density in.csv out.nc --plot out.png --bandwidth 0.02 --level 0.9 --upper-limit 50"

@@ -135,6 +135,12 @@ def test_hot_pixels_do_not_change_the_width(kind, value):
     assert noisy.kernel.iterated_smooth("cv").attrs["bandwidth"] == pytest.approx(clean, rel=0.1)
 
 
+def test_only_a_pixel_far_beyond_the_noise_is_wild():
+    image = noise(128, 128).values
+    image[[20, 60], [20, 60]] = 7, 20
+    assert np.argwhere(gaussian_errors._wild_cells(image, 2)).tolist() == [[60, 60]]
+
+
 def test_a_bright_line_is_signal():
     noisy, truth = noisy_scene("waves", "white", 1, 256, 0)
     noisy[100], truth[100] = noisy[100] + 300, truth[100] + 300

@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 import spatialkernel as sk
+from spatialkernel.stereology.classes import checked_classes
 from tests.stereology import study
 
 SHAPE = study.HELD_OUT["lognormal 0.4"]
@@ -99,3 +100,9 @@ def test_what_cannot_be_compared_is_named():
         sk.stereology.compare(fit, *specimens(1, shape="grain"))
     with pytest.raises(ValueError, match="fit_b has no D50_stderr"):
         sk.stereology.compare(fit, xr.Dataset())
+
+
+@pytest.mark.parametrize(("last", "classes"), [(16, 9), (14.5, 8)])
+def test_only_an_even_series_gets_its_empty_classes_back(last, classes):
+    middles = np.array([1, 1.4, 2, 2.8, 4, 5.6, 8, last])
+    assert checked_classes("radii", middles, [20] * 8)[1].size == classes

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
+import xarray as xr
 from scipy.ndimage import maximum_filter, minimum_filter
 
 import spatialkernel as sk
@@ -101,3 +102,11 @@ def test_a_few_odd_pixels_between_labels_are_not_grey_levels(step, is_refused):
     refusal = pytest.raises(ValueError, match="grey levels") if is_refused else nullcontext()
     with refusal:
         assert len(sk.stereology.measure_sections(labels)) == 28**2
+
+
+def test_a_pixel_size_agrees_with_the_calibration_to_three_digits():
+    coords = {dim: (dim, 0.1047 * np.arange(60), {"units": "um"}) for dim in "yx"}
+    image = xr.DataArray(discs(60, 20, 5), coords)
+    assert len(sk.stereology.measure_sections(image, pixel_size="0.104um")) == 9
+    with pytest.raises(ValueError, match="contradicts"):
+        sk.stereology.measure_sections(image, pixel_size="0.107um")
