@@ -184,3 +184,8 @@ def test_a_lone_profile_whose_noise_grows_with_range():
     noise = xr.DataArray(np.random.default_rng(0).normal(size=(60, 200)) * sd, dims=("k", "range"))
     ratio = (noise.kernel.rodeo("range").noise / sd).median("k")[40:]
     assert 0.7 < ratio.min() < ratio.max() < 1.3
+
+
+def test_a_correlation_that_no_noise_could_have_gives_no_false_certainty():
+    fit = curtain(grid((100, 80)).values).kernel.rodeo(noise=1, correlation={"range": [-0.7]})
+    assert fit.stderr.min() > 0.03

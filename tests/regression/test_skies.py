@@ -160,3 +160,17 @@ def test_lone_specks_are_kept_and_the_air_around_stays_smooth(correlation, heigh
     assert (abs(fit.estimate.drop_isel(range=range(90, 112))) > 1).sum() < 8
     again = data.kernel.local_polynomial(fit)
     np.testing.assert_allclose(again.estimate, fit.estimate, atol=1e-3)
+
+
+def test_a_patch_of_undeclared_fill_values_spoils_no_error_bar():
+    values = np.random.default_rng(0).standard_normal((300, 100), "f4")
+    values[100:103, 50:53] = 9.96921e36
+    fit = curtain(values).kernel.rodeo()
+    assert fit.estimate[101, 51] == values[101, 51] and np.isfinite(fit.upper).all()
+    assert abs(fit.estimate[:80]).max() < 1
+
+
+def test_thin_strips_of_data_are_not_fitted_from_afar():
+    gates = np.arange(200) // 2 % 40 == 7
+    values = np.where(gates, np.random.default_rng(0).normal(size=(6000, 200)), np.nan).astype("f4")
+    assert curtain(values).kernel.rodeo(noise=1).estimate.std() < 0.124

@@ -108,7 +108,7 @@ def noise_level(
         measured.cells,
         trust * mean(measured.active, measured.cells),
         blocks,
-        scales.wider[1],
+        scales.wider[:3][-1],
     )
     fields = np.stack([level - excess, *gains, reference, usual, loading, heavy, caution])
     if origin is not None:

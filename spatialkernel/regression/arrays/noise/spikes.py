@@ -10,9 +10,8 @@ import numpy as np
 from ...._core.arrays import Array
 from .blocks import Blocks, mean, ramp
 
-_COMMON = (0.0015, 0.003)  # the share of spikes of the rarer sign, from none being noise to all
+_COMMON = (0.001, 0.002)  # the share of spikes of the rarer sign, from none being noise to all
 _MOST = 0.01  # of a block's cells that count, so that those of a cloud layer are not common
-_SPIKE = 3.0  # standard deviations
 
 
 def heaviness(
@@ -30,4 +29,4 @@ def add_spikes(values: Array, heavy: Array, axis: int, variance: Array) -> None:
     steps = np.diff(values, axis=0, prepend=np.nan, append=np.nan)
     before, after = steps[:-1], -steps[1:]
     heights = np.nan_to_num(np.fmin(np.abs(before), np.abs(after)) * ~(before * after < 0))
-    variance += heavy * (heights**2 - _SPIKE**2 * variance).clip(0)
+    variance += heavy * heights**2
