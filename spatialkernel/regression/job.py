@@ -115,9 +115,9 @@ class WindowFit:
         """Prepare the data, choose the widths, fit, and fit again where that fell short."""
         for job, item in self._items(window):
             rule, named = job.rule, dict(zip(job.inputs, item.inputs, strict=True))
-            maps = [named.pop(name)[item.core] for name in job.inputs if name.startswith("map ")]
-            dtype = item.outputs[0].dtype if rule.is_fast else np.dtype(float)
             core = job._with_margin(item)
+            maps = [named.pop(name)[core] for name in job.inputs if name.startswith("map ")]
+            dtype = item.outputs[0].dtype if rule.is_fast else np.dtype(float)
             data = prepare(
                 Inputs(**named), job.noise, rule.ladders, item.positions, core, dtype, rule.is_fast
             )
@@ -159,8 +159,10 @@ class WindowFit:
         return replace(self, rule=rule, noise=noise, outputs=outputs)
 
     def _with_margin(self, item: Window) -> Region:
-        """The core, and the cells beside it whose residuals the test for specks reads."""
+        """The core, and the cells beside it whose fits the tests for specks and shadows read."""
         margin, last = SPECK_MARGIN * (self.rule.name == "pooled"), item.core[-1]
+        if self.noise.origin is not None and self.rule.is_fast:
+            margin = len(item.positions[-1])
         stop = min(last.stop + margin, len(item.positions[-1]))
         return (*item.core[:-1], slice(max(last.start - margin, 0), stop))
 

@@ -205,11 +205,12 @@ def test_folded_velocities_are_refused_without_their_period(function):
 UNFOLDED = {
     "uniform": lambda rng, shape: rng.uniform(-1, 1, shape),
     "cosines": lambda rng, shape: np.cos(rng.uniform(0, np.pi, shape)),
+    "shares": lambda rng, shape: rng.beta(0.1, 0.1, shape),
     "binary": lambda rng, shape: rng.integers(2, size=shape),
-    "two levels": lambda rng, shape: rng.integers(2, size=shape) + rng.normal(0, 0.02, shape),
+    "two levels": lambda rng, shape: rng.integers(2, size=shape) + rng.normal(0, 0.004, shape),
     "clipped": lambda rng, shape: rng.normal(0, 9, shape).clip(-1, 1),
     "two halves": lambda rng, shape: (
-        (abs(np.arange(shape[1]) - 45) > 10) + rng.uniform(0, 0.01, shape)
+        (abs(np.arange(shape[1]) - 45) > 10) + rng.uniform(0, 0.05, shape)
     ),
 }
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.signal import lfilter
 
 import spatialkernel as sk
 
@@ -189,3 +190,18 @@ def test_a_lone_profile_whose_noise_grows_with_range():
 def test_a_correlation_that_no_noise_could_have_gives_no_false_certainty():
     fit = curtain(grid((100, 80)).values).kernel.rodeo(noise=1, correlation={"range": [-0.7]})
     assert fit.stderr.min() > 0.03
+
+
+@pytest.mark.parametrize("law", ["laplace", "t"])
+def test_long_tails_are_not_specks(law):
+    rng = np.random.default_rng(0)
+    noise = rng.laplace(size=(500, 200)) if law == "laplace" else rng.standard_t(8, (500, 200))
+    assert curtain(noise / noise.std()).kernel.rodeo().estimate.std() < 0.03
+
+
+@pytest.mark.parametrize("lags", [[0.8], [0.8, 0.64, 0.51, 0.41, 0.33, 0.26]])
+def test_a_given_correlation_makes_no_specks_when_short_or_across_gaps(lags):
+    noise = lfilter([0.6], [1, -0.8], np.random.default_rng(0).normal(size=(400, 250)))
+    data = curtain(noise).isel(range=np.arange(250) % 25 >= 5 * (len(lags) > 1))
+    fit = data.kernel.rodeo(noise=1, correlation={"range": lags})
+    assert fit.estimate.std() < (0.2 if len(lags) == 1 else 0.06)

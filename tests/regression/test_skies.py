@@ -68,6 +68,15 @@ def test_a_wild_cell_harms_no_other(wild):
     assert others.std() < 0.03
 
 
+@pytest.mark.parametrize("gate", [0, 30, 59])
+def test_a_wild_count_keeps_its_own_error_at_an_end_or_a_gap(gate):
+    counts = np.random.default_rng(0).poisson(5, (200, 60)).astype(float)
+    counts[100, gate], counts[100, 31] = 10_000, np.nan
+    fit = curtain(counts).kernel.rodeo(noise="poisson")
+    assert fit.stderr[100, gate] == pytest.approx(100, rel=0.02)
+    assert (abs(fit.estimate - 5) > 1).sum() == 1
+
+
 def test_a_bright_cloud_leaks_nowhere():
     values = np.random.default_rng(1).standard_normal((900, 150), "f4")
     values[300:380, 60:63] += 1e7
@@ -106,15 +115,16 @@ def test_profiles_among_many_missing_ones_are_smoothed(step):
     assert fit.noise.mean(skipna=False) == pytest.approx(1, abs=0.1)
 
 
-def shadowed(transmission, *, seed=4, receding=2, correlation=0, cirrus=0):
+def shadowed(transmission, *, seed=4, correlation=0, cirrus=0, blind=0):
     """Clouds in a tenth of the profiles: the fit beyond them, and the truth there."""
     rng, r = np.random.default_rng(seed), np.arange(1, 401)
     truth = np.tile(np.where(r < 100, 6.0, 0.9), (300, 1))
     cloudy = rng.random(300) < 0.1
     truth[cloudy, 104:108], truth[cloudy, 108:] = 2500, 0.9 * transmission
     truth[cloudy, 130:134] += cirrus
+    truth[:, :blind] = np.nan
     noise = gaussian_filter1d(rng.normal(size=truth.shape), correlation or 0.1, axis=1)
-    fit = curtain(truth + noise / noise.std() * (r / 100) ** receding).kernel.rodeo()
+    fit = curtain(truth + noise / noise.std() * (r / 100) ** 2).kernel.rodeo()
     return fit.isel(time=cloudy, range=slice(170, 300)), 0.9 * transmission
 
 
@@ -132,6 +142,21 @@ def test_correlated_noise_is_not_taken_for_a_shadow():
 
 def test_a_second_cloud_does_not_light_the_shadow_around_it():
     assert shadowed(0, cirrus=20)[0].estimate.mean() < 0.45
+
+
+def test_a_shadow_is_found_beyond_a_blind_zone_and_is_never_quite_black():
+    estimate = shadowed(0, blind=12)[0].estimate
+    assert estimate.mean() < 0.15 and (estimate > 0).all()
+
+
+@pytest.mark.parametrize("kind", ["wind", "one dim profile"])
+def test_there_is_no_shadow_without_a_cloud(kind):
+    rng, r = np.random.default_rng(0), np.arange(1, 401)
+    eddies = gaussian_filter1d(rng.normal(size=(600, 400)), 8, axis=1)
+    truth = 0.9 + (r < 100) * (eddies / eddies.std() if kind == "wind" else np.full((600, 1), 5.0))
+    truth[150] *= 1 if kind == "wind" else 0.01
+    fit = curtain(truth + rng.normal(size=truth.shape) * (r / 100) ** 2).kernel.rodeo()
+    assert np.delete(fit.estimate[:, 200:300].mean("range"), 150).min() > 0.7
 
 
 def test_only_a_receding_beam_has_shadows():

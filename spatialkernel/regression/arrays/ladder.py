@@ -69,8 +69,8 @@ class Ladder:
         levels = np.log(widths / self.widths[0]) / (self._log_ratio or 1)
         return np.nan_to_num(levels).clip(0, len(self.widths) - 1)
 
-    def line(self, cells: float, power: float) -> tuple[float, float, int]:
-        """For widths of `cells` × xᵖ: the level at x = 1, its slope in log x, and the last."""
+    def levels_of_power(self, cells: float, power: float) -> tuple[float, float, int]:
+        """Widths of `cells` × xᵖ have the level min(a + b log x, c); this gives a, b and c."""
         ratio = self._log_ratio or -1
         at_one = float(np.log(cells * self.spacing / self.widths[0]))
         return at_one / ratio, power / ratio, len(self.widths) - 1

@@ -69,14 +69,14 @@ def prepare(
     positions: Sequence[Array],
     core: tuple[slice, ...],
     dtype: np.dtype,
-    weighs: bool,
+    adaptive: bool,
 ) -> Prepared:
-    """The inputs are left untouched. With `weighs`, cells that are far noisier count less, and
-    wild ones are set aside.
+    """The inputs are left untouched. If the widths are `adaptive`, cells that are far noisier count
+    less, wild ones are set aside, and a curtain may have shadows.
     """
     present = _present(inputs)
     if model.period is None and inputs.counts is None:
-        refuse_folded(inputs.values)
+        refuse_folded(inputs.values, present)
     offset, scale = _units(inputs.values, present, model)
     fields = empty_fields(3, inputs.values.shape, dtype)
     data = Observations(ladders, positions, core, fields[:WEIGHTS], counts=model.kind == "poisson")
@@ -86,7 +86,7 @@ def prepare(
         noise = estimate_noise(data.field(VALUES), ladders, positions, model)
     _fill_variance(data, noise, inputs.noise, scale, model)
     weights = present if inputs.counts is None else inputs.counts
-    if weighs and inputs.counts is None:
+    if adaptive and inputs.counts is None:
         data.profile_weights = profile_weights(noise)
         if inputs.noise is not None or _add_heavy_tails(data, noise, model):
             own = cell_weights(data.field(VALUES), data.field(VARIANCE), ladders, positions)
@@ -102,7 +102,7 @@ def prepare(
         for each, store in zip(components, stores, strict=True):
             each.fields = store
             _weigh(each, present, weights, is_mean=inputs.counts is not None)
-    is_curtain = weighs and model.origin is not None and not model.period
+    is_curtain = adaptive and model.origin is not None and not model.period
     missing = None if present is None else ~present[core]
     return Prepared(inputs, components, offset, scale, is_clipped, missing, noise, is_curtain, wild)
 

@@ -14,7 +14,7 @@ from .intervals import CHANCE_EVIDENCE, FOR_SLOPES, FOR_VALUES, Unresolved, half
 from .noise.blocks import mean
 from .pooled import Choice
 from .prepare import Prepared
-from .shadows import Shadows, remove_shadows
+from .shadows import Shadows, Strips
 from .slabs import from_slabs
 
 Quantity = Literal["estimate", "stderr", "lower", "upper", "noise", "bandwidth"]
@@ -50,8 +50,7 @@ class Results:
             combine(self._written["estimate", axis], self._half_width(axis), out=own)
         elif quantity == "bandwidth":
             assert axis is not None
-            levels = from_slabs(self.choice.levels, self.member * own.ndim + axis, own)
-            data.ladders[axis].width_at(levels)
+            self._widths(axis, own)
         elif quantity == "noise":
             self._noise(own)
         else:
@@ -79,7 +78,19 @@ class Results:
         elif not is_error and axis is None:
             data.restore(out)
             if data.is_curtain:
-                self._shadows = remove_shadows(self._observed, out, data.offset, data.scale)
+                self._darken_shadows(out)
+        if is_error and axis is None and data.wild is not None:
+            out[data.wild.cells] = np.hypot(out[data.wild.cells], data.wild.errors * data.scale)
+
+    def _darken_shadows(self, estimate: Array) -> None:
+        strips = Strips(self._observed, self.data.offset / self.data.scale)
+        if strips.rows.size:
+            widths = self._widths(0, self._empty())[strips.rows] / self._step(0)
+            self._shadows = strips.darken(estimate, widths, self.data.scale)
+
+    def _widths(self, axis: int, out: Array) -> Array:
+        levels = from_slabs(self.choice.levels, self.member * out.ndim + axis, out)
+        return self._observed.ladders[axis].width_at(levels)
 
     def _noise(self, out: Array) -> None:
         if self._observed.counts:

@@ -30,7 +30,7 @@ def narrow(
     # A cell's own weight in its kernel then goes as the square of its share.
     lines = np.zeros((len(first.shape), 3))
     for axis in first.axes:
-        lines[axis] = first.ladders[axis].line(_NARROWEST, -2 / len(first.axes))
+        lines[axis] = first.ladders[axis].levels_of_power(_NARROWEST, -2 / len(first.axes))
     for member, factor in enumerate(factors):
         for own, fit in zip(data.components, fits, strict=True):
             place = member * fit.shape[1] // len(factors)

@@ -2,7 +2,7 @@
 
 There the signal is too faint to show its shadow cell by cell, and a wide kernel fills it in. But
 the cloud is plain: its return, summed along the beam, is several times that of the clear air below.
-All the cells beyond it together then tell whether the light got through.
+All the cells beyond it together then tell whether it casts a shadow, and how deep.
 """
 
 from typing import NamedTuple
@@ -14,13 +14,17 @@ from .noise.blocks import Blocks, mean, ramp
 from .sample import VALUES, VARIANCE, WEIGHTS, Observations
 
 _PROFILES, _GATES = 64, 8  # in a block
-_PLAIN = (3.0, 6.0)  # standard errors, from which a strip's return counts
-# Times the neighbours' summed return. A boundary layer's is about a quarter of an opaque cloud's.
-_OPAQUE = (1.6, 3.0)
+_PLAIN = (4.0, 7.0)  # standard errors, from which a strip's return counts
+# Times the neighbours' summed return, which is about a quarter of an opaque cloud's: a profile's
+# own sum, and that of its brightest strip.
+_OPAQUE, _DENSE = (1.6, 3.0), (0.3, 0.7)
+_DIMMEST = 0.2  # of their geometric mean: a dimmer profile makes its neighbours no brighter
 _RECEDING = (1.5, 3.0)  # the noise's variance in the far half of the gates, over the near half's
-_VISIBLE = (3.0, 1.5)  # the signal over the noise, below which a shadow may go unseen
-_OWN_CLOUD = 3.0  # standard errors above the lit strips, beyond which a strip says no more
-_PLAINLY = (1.0, 2.5)  # standard errors of the transmission
+_MIXING = (0.4, 1.0)  # widths in profiles, between which a fit becomes its neighbours'
+_DIM, _NOT_BLACK = (1.5, 3.1), (0.5, 2.0)  # standard errors of the light that is lost, and left
+_OWN_CLOUD = 1.5  # standard errors above the lit strips, beyond which a strip says no more
+_AIR = (9.0, 4.5)  # standard errors: brighter lit strips may hold clouds of their own
+_DARKEST = 1e-3  # of the fit, which keeps the ratio of two channels finite
 
 
 class Shadows(NamedTuple):
@@ -29,70 +33,86 @@ class Shadows(NamedTuple):
     doubt: Array  # by (row, 1): the standard error of the share of it that is real
 
 
-def remove_shadows(
-    data: Observations, estimate: Array, offset: float, scale: float
-) -> Shadows | None:
-    """In place. `estimate` covers the core, and is `offset` + `scale` × a fit of the `data`."""
-    blocks = Blocks(data.ladders, data.positions, (_PROFILES, _GATES))
-    if blocks.shape[1] < 2:
-        return None
-    total, variance = (blocks.sum_along(1, data.field(which)) for which in (VALUES, VARIANCE))
-    gates = np.bincount(blocks.members[1]).astype(data.dtype)
-    weight = gates + 0 * total if data.is_complete else blocks.sum_along(1, data.field(WEIGHTS))
-    total += offset / scale * weight
-    behind = _behind_cloud(total, variance, weight, gates, blocks)
-    rows = np.flatnonzero(behind[data.core[0]].any(axis=1))
-    if not rows.size:
-        return None
-    own, strips = data.core[0].start + rows, blocks.members[1][data.core[1]]
-    sums = [_nearby((1 - behind) * a, blocks)[own] for a in (total, variance, weight)]
-    lit, error = mean(sums[0], sums[2]), _PLAINLY[1] * mean(np.sqrt(sums[1]), sums[2])
-    total, variance, weight, behind = (a[own] for a in (total, variance, weight, behind))
-    behind *= ramp(mean(lit, np.sqrt(mean(variance, weight))), *_VISIBLE)
-    through, doubt = _transmission(total, lit * weight, variance * _inflation(data, own), behind)
-    # The fit tells the lit air's return more precisely, as far as the two agree.
-    low, high = (scale * (lit + sign * error).clip(0)[:, strips] for sign in (-1, 1))
-    lit, behind = estimate[rows].clip(low, high), behind[:, strips]
-    estimate[rows] -= behind * (estimate[rows] - through * lit).clip(0, (1 - through) * lit)
-    return Shadows(rows, behind * lit, doubt)
+class Strips:
+    """Sums over runs of gates in each profile of a window, whose data lack an `offset`."""
 
+    def __init__(self, data: Observations, offset: float) -> None:
+        self.data, self.blocks = data, Blocks(data.ladders, data.positions, (_PROFILES, _GATES))
+        self.total, self.variance = (self._sums(data.field(k)) for k in (VALUES, VARIANCE))
+        gates = np.bincount(self.blocks.members[1]).astype(data.dtype)
+        self.weight = (
+            gates + 0 * self.total if data.is_complete else self._sums(data.field(WEIGHTS))
+        )
+        self.total += offset * self.weight
+        is_plain = ramp(mean(np.abs(self.total), np.sqrt(self.variance)), *_PLAIN)
+        self.behind = self._cloudiness(mean(self.total, self.weight) * gates * is_plain)
+        self.behind *= self._receding()[:, None]
+        self.rows = np.flatnonzero(self.behind[data.core[0]].any(axis=1))
 
-def _transmission(total: Array, lit: Array, variance: Array, say: Array) -> tuple[Array, Array]:
-    """By (profile, 1), the regression of strips on the `lit` ones nearby, and its standard error.
+    def darken(self, estimate: Array, widths: Array, scale: float) -> Shadows:
+        """Take from the `estimate` of whole profiles what their own cells plainly lack.
 
-    It is one unless it is plainly less, and then zero unless it is plainly more.
-    """
-    bound, weight = _OWN_CLOUD * np.sqrt(variance), mean(say * lit, variance)
-    information = (weight * lit).sum(axis=1, keepdims=True) + 1e-9
-    through = (weight * np.minimum(total, lit + bound)).sum(axis=1, keepdims=True) / information
-    doubt = information**-0.5
-    lost = (1 - through * ramp(through / doubt, *_PLAINLY)) * ramp((1 - through) / doubt, *_PLAINLY)
-    return 1 - lost, doubt
+        It is `scale` times a fit of the data. The `widths` of its `rows` count profiles.
+        """
+        data, own = self.data, self.data.core[0].start + self.rows
+        fit, behind = np.nan_to_num(estimate[self.rows]), self.behind[own]
+        borrowed = behind[:, self.blocks.members[1]] * ramp(widths, *_MIXING) * fit.clip(0)
+        weight = (1 if data.is_complete else data.field(WEIGHTS)[own]) / scale
+        lack = self._sums(weight * fit) - self.total[own]
+        lost, doubt = self._regression(lack, self._sums(weight * borrowed), own)
+        is_dim, error = self._dimness(own)
+        is_shadow = is_dim * ramp(lost / doubt, 0, 1)
+        left = (1 - lost) * ramp((1 - lost) / doubt, *_NOT_BLACK)
+        estimate[self.rows] -= is_shadow * (1 - left.clip(_DARKEST)) * borrowed
+        return Shadows(self.rows, borrowed, np.minimum(doubt, error))
 
+    def _dimness(self, profiles: Array) -> tuple[Array, Array]:
+        """From 0 to 1, how plainly they are dimmer than the lit ones nearby; and the error.
 
-def _behind_cloud(
-    total: Array, variance: Array, weight: Array, gates: Array, blocks: Blocks
-) -> Array:
-    """From 0 to 1, by profile and strip of gates. Only an instrument's noise grows with range."""
-    plain = mean(total, weight) * gates * ramp(mean(total, np.sqrt(variance)), *_PLAIN)
-    summed = plain.cumsum(axis=1) - plain
-    is_whole = (np.minimum.accumulate(weight, axis=1) > 0) & (summed > 0)
-    inverse = np.divide(1, summed, out=np.zeros_like(summed), where=is_whole)
-    typical = mean(_nearby(inverse, blocks), _nearby(is_whole.astype(total.dtype), blocks))
-    by_block = mean(blocks.sum_along(0, variance), blocks.sum_along(0, weight))
-    near, far = (np.median(half, axis=1) for half in np.array_split(by_block, 2, axis=1))
-    recedes = blocks.along(0, ramp(mean(far, near), *_RECEDING))
-    return ramp(summed * typical, *_OPAQUE) * recedes[:, None]
+        That tells better than the fit whether there is a shadow, but not how deep it is.
+        """
+        lit = self._nearby(mean(self.total, self.weight), (1 - self.behind) * self.weight)
+        lit, error = (lit * self.weight)[profiles], np.sqrt(self.variance[profiles])
+        lack = np.maximum(lit - self.total[profiles], -_OWN_CLOUD * error)
+        is_air = self.behind[profiles] * ramp(mean(lit, error), *_AIR)
+        dimming, doubt = self._regression(lack, is_air * lit, profiles)
+        return ramp(dimming / doubt, *_DIM), doubt
 
+    def _sums(self, values: Array) -> Array:
+        return self.blocks.sum_along(1, values)
 
-def _nearby(values: Array, blocks: Blocks) -> Array:
-    return blocks.along(0, blocks.sum_along(0, values))
+    def _nearby(self, values: Array, counts: Array) -> Array:
+        """The mean over the profiles around, as far as each `counts`."""
+        pair = (a.astype(self.total.dtype) for a in (values * counts, counts))
+        return mean(*(self.blocks.along(0, self.blocks.sum_along(0, a)) for a in pair))
 
+    def _cloudiness(self, plain: Array) -> Array:
+        """From 0 to 1, how far the return before each strip outshines the dimmer profiles nearby.
 
-def _inflation(data: Observations, profiles: Array) -> Array | float:
-    """What correlation along the range does to the variance of a long sum."""
-    own = data.correlation
-    if own is None or 1 not in own.lags:
-        return 1.0
-    factors = (1 + 2 * own.lags[1].sum(axis=0).mean(axis=1)).clip(1).astype(data.dtype)
-    return factors[own.members[0][profiles], None]
+        Theirs is summed without its sign, so that a field such as the wind shows no excess.
+        """
+        before, has_data = np.pad(plain[:, :-1], [(0, 0), (1, 0)]), self.weight > 0
+        size = np.abs(before).cumsum(axis=1)
+        is_usual = has_data | (self._nearby(has_data, np.ones_like(plain)) < 0.5)
+        counts = np.logical_and.accumulate(is_usual, axis=1) & (size > 0)
+        size[size == 0] = 1
+        least = _DIMMEST * np.exp(self._nearby(np.log(size), counts))
+        scale = self._nearby(1 / np.maximum(size, least), counts)
+        total, peak = before.cumsum(axis=1), np.maximum.accumulate(before, axis=1)
+        return ramp(total * scale, *_OPAQUE) * ramp(peak * scale, *_DENSE)
+
+    def _receding(self) -> Array:
+        """From 0 to 1 by profile. Only an instrument's noise grows with the range."""
+        by_block = mean(*(self.blocks.sum_along(0, a) for a in (self.variance, self.weight)))
+        half = (by_block.shape[1] + 1) // 2
+        near, far = (np.median(part, axis=1) for part in (by_block[:, :half], by_block[:, -half:]))
+        return self.blocks.along(0, ramp(mean(far, near), *_RECEDING))
+
+    def _regression(self, values: Array, regressor: Array, profiles: Array) -> tuple[Array, Array]:
+        """By (profile, 1), a coefficient and its standard error."""
+        leverage, own = mean(regressor, self.variance[profiles]), self.data.correlation
+        if own is not None and 1 in own.lags:
+            inflation = (1 + 2 * own.lags[1].sum(axis=0).mean(axis=1)).clip(1)
+            leverage /= inflation[own.members[0][profiles], None]
+        information = (leverage * regressor).sum(axis=1, keepdims=True) + 1e-9
+        return (leverage * values).sum(axis=1, keepdims=True) / information, information**-0.5

@@ -15,6 +15,7 @@ from .sample import VALUES, VARIANCE, WEIGHTS, Observations
 
 SPECK_MARGIN = 2  # cells that the test reads to either side
 _SPECK = (25.0, 35.0)  # χ² of three residuals, from no speck to a sure one; noise gives 3
+_LONE = 4.2  # standard deviations: in white noise one cell, however large, is a tail and no speck
 _CORRELATED = 0.98  # of the noise: a little is taken as white, so that whitening is stable
 
 
@@ -48,7 +49,12 @@ def _correlations(data: Observations) -> tuple[Array, Array]:
     regions = np.arange(math.prod(own.shape[:-1])).reshape(own.shape[:-1])
     lags = np.zeros((2, *own.shape), data.dtype)
     lags[: len(own.lags[last])] = _CORRELATED * own.lags[last][:2]
+    is_impossible = 1 + lags[1] - 2 * lags[0] ** 2 < (1 - _CORRELATED) / 2  # as if cut short
+    lags[1][is_impossible] = lags[0][is_impossible] ** 2
     lags = lags.reshape(2, -1, own.shape[-1]).swapaxes(0, 1).take(along, axis=2)
+    x = data.positions[-1]
+    spans = np.concatenate([x[1:], x[-1:]]) - np.concatenate([x[:1], x[:-1]])
+    lags *= spans[data.core[-1]] < 2.5 * data.ladders[-1].spacing  # not across a gap
     return regions[np.ix_(*across)].ravel(), lags
 
 
@@ -77,9 +83,11 @@ def _shares(
         first, second = lags[regions[i], 0], lags[regions[i], 1]
         for j in range(size):
             most = max(variances[j], variances[j + 1], variances[j + 2])
-            total = _whitened(residuals[j], residuals[j + 1], residuals[j + 2], first[j], second[j])
+            reach = kind(_LONE) * np.sqrt(most) / (kind(1) - first[j]) ** 2
+            before, own = _within(residuals[j], reach), _within(residuals[j + 1], reach)
+            total = _whitened(before, own, _within(residuals[j + 2], reach), first[j], second[j])
             if not min(variances[j], variances[j + 2]) > 0:  # beside an end or a gap
-                total = residuals[j + 1] * residuals[j + 1]
+                total = own * own
             squares[j + 1] = total / most if most > 0 else kind(0)
         shares, slope = out[i], kind(1) / (limits[1] - limits[0])
         for j in range(size):
@@ -89,8 +97,13 @@ def _shares(
 
 
 @inline
+def _within(value: float, reach: float) -> float:
+    return min(max(value, -reach), reach)
+
+
+@inline
 def _whitened(before: float, own: float, after: float, first: float, second: float) -> Any:
     """rᵀR⁻¹r, for the correlations at the `first` and `second` lag."""
     odd, even = before - after, before + after - (first + first) * own
-    left = max(np.float32(1) + second - (first + first) * first, np.float32(1 - _CORRELATED))
+    left = np.float32(1) + second - (first + first) * first
     return own * own + np.float32(0.5) * (odd * odd / (np.float32(1) - second) + even * even / left)

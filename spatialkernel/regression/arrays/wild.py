@@ -22,6 +22,7 @@ class Wild(NamedTuple):
     cells: tuple[Array, ...]  # indices into the core
     shares: Array
     heights: Array  # what was set aside
+    errors: Array  # its standard deviation
 
 
 def set_aside(data: Observations) -> Wild | None:
@@ -40,7 +41,10 @@ def set_aside(data: Observations) -> Wild | None:
         own = np.abs(values[cells] - centre) / np.sqrt(variance[cells])
     shares = np.nan_to_num(ramp(height, *_HEIGHT) * ramp(span, *_SPAN) * ramp(own, *_NOT_NOISE))
     shares *= np.isfinite(around).sum(axis=0) > len(data.axes)
-    heights = shares * (values[cells] - centre)
+    heights, errors = (
+        shares * (values[cells] - centre),
+        shares * np.sqrt((variance[cells] - typical).clip(0)),
+    )
     for field, usual in (values, centre), (variance, typical):
         field[cells] = np.where(
             shares > 0, usual + (1 - shares) * (field[cells] - usual), field[cells]
@@ -50,7 +54,7 @@ def set_aside(data: Observations) -> Wild | None:
     for place, size in zip(places, data.core_shape, strict=True):
         kept &= (place >= 0) & (place < size)
     return (
-        Wild(tuple(own[kept] for own in places), shares[kept], heights[kept])
+        Wild(tuple(own[kept] for own in places), shares[kept], heights[kept], errors[kept])
         if kept.any()
         else None
     )
@@ -72,11 +76,14 @@ def _peaks(values: Array, variance: Array) -> Array:
     """Flat indices of the cells that may be wild, judged by their neighbours in the row."""
     size, found = values.shape[1], [0][:0]
     is_peak, least = np.zeros(size, np.uint8), values.dtype.type((_HEIGHT[0] / 2) ** 2)
-    for i in range(len(values)):
+    for i in range(len(values) if size > 1 else 0):
         y, noise, count = values[i], variance[i], 0
-        for j in range(1, size - 1):
-            before, after = y[j] - y[j - 1], y[j] - y[j + 1]
-            is_peak[j] = before * after > least * min(noise[j - 1], noise[j + 1])
+        for j in range(size):
+            k, m = j - 1 if j else 1, j + 1 if j + 1 < size else j - 1
+            before, after = y[j] - y[k], y[j] - y[m]
+            limit = least * (noise[k] if before == before else noise[m])
+            before = before if before == before else after
+            is_peak[j] = before * (after if after == after else before) > limit
             count += is_peak[j]
         for j in range(size if count else 0):
             if is_peak[j]:
