@@ -18,7 +18,7 @@ from spatialkernel._core.arrays.separable import apply_band, neighbours
 from ..regression import held_out, skies
 from .harness import best_time, report, report_speed, run_measured
 
-SEEDS = (201, 202, 203)  # not those of the tuning
+SEEDS = (401, 402, 403)  # not those of the tuning
 
 
 def _line_filters(size, width):

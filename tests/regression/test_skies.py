@@ -140,6 +140,14 @@ def test_correlated_noise_is_not_taken_for_a_shadow():
     assert fit.estimate.mean() > 0.85 * truth
 
 
+def test_a_shadow_is_found_behind_a_cloud_of_several_strips():
+    rng, r = np.random.default_rng(0), np.arange(1, 401)
+    truth, opaque = np.tile(np.where(r < 106, 8.0, 0.8), (240, 1)), rng.random(240) < 0.1
+    truth[opaque] = (truth[opaque] + 2000 * np.exp(-0.5 * ((r - 110) / 1.7) ** 2)) * (r < 117)
+    fit = curtain(truth + rng.normal(size=truth.shape) * (r / 110) ** 2).kernel.rodeo()
+    assert fit.estimate[opaque, 150:330].mean() < 0.2
+
+
 def test_a_second_cloud_does_not_light_the_shadow_around_it():
     assert shadowed(0, cirrus=20)[0].estimate.mean() < 0.45
 

@@ -18,7 +18,6 @@ _PLAIN = (4.0, 7.0)  # standard errors, from which a strip's return counts
 # Times the neighbours' summed return, which is about a quarter of an opaque cloud's: a profile's
 # own sum, and that of its brightest strip.
 _OPAQUE, _DENSE = (1.6, 3.0), (0.3, 0.7)
-_DIMMEST = 0.2  # of their geometric mean: a dimmer profile makes its neighbours no brighter
 _RECEDING = (1.5, 3.0)  # the noise's variance in the far half of the gates, over the near half's
 _MIXING = (0.4, 1.0)  # widths in profiles, between which a fit becomes its neighbours'
 _DIM, _NOT_BLACK = (1.5, 3.1), (0.5, 2.0)  # standard errors of the light that is lost, and left
@@ -95,9 +94,7 @@ class Strips:
         size = np.abs(before).cumsum(axis=1)
         is_usual = has_data | (self._nearby(has_data, np.ones_like(plain)) < 0.5)
         counts = np.logical_and.accumulate(is_usual, axis=1) & (size > 0)
-        size[size == 0] = 1
-        least = _DIMMEST * np.exp(self._nearby(np.log(size), counts))
-        scale = self._nearby(1 / np.maximum(size, least), counts)
+        scale = self._nearby(mean(np.ones_like(size), size), counts)
         total, peak = before.cumsum(axis=1), np.maximum.accumulate(before, axis=1)
         return ramp(total * scale, *_OPAQUE) * ramp(peak * scale, *_DENSE)
 
