@@ -15,6 +15,7 @@ from .ladder import Ladder
 from .noise.model import EstimatedNoise, NoiseModel, estimate_noise
 from .noise.spikes import add_spikes
 from .sample import VALUES, VARIANCE, WEIGHTS, Observations, empty_fields
+from .shadows import Strips
 from .weighting import cell_weights, profile_weights
 from .wild import Wild, set_aside
 
@@ -42,7 +43,7 @@ class Prepared(NamedTuple):
     is_clipped: bool
     missing: Array | None  # over the core
     noise: EstimatedNoise | None
-    is_curtain: bool
+    strips: Strips | None  # of a curtain, which may have shadows
     wild: Wild | None
 
     def restore(self, estimate: Array) -> None:
@@ -103,8 +104,9 @@ def prepare(
             each.fields = store
             _weigh(each, present, weights, is_mean=inputs.counts is not None)
     is_curtain = adaptive and model.origin is not None and not model.period
+    strips = Strips(data, offset / scale) if is_curtain else None
     missing = None if present is None else ~present[core]
-    return Prepared(inputs, components, offset, scale, is_clipped, missing, noise, is_curtain, wild)
+    return Prepared(inputs, components, offset, scale, is_clipped, missing, noise, strips, wild)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from .intervals import CHANCE_EVIDENCE, FOR_SLOPES, FOR_VALUES, Unresolved, half
 from .noise.blocks import mean
 from .pooled import Choice
 from .prepare import Prepared
-from .shadows import Shadows, Strips
+from .shadows import Shadows
 from .slabs import from_slabs
 
 Quantity = Literal["estimate", "stderr", "lower", "upper", "noise", "bandwidth"]
@@ -77,16 +77,11 @@ class Results:
             out[np.isnan(self._variance())] = np.nan
         elif not is_error and axis is None:
             data.restore(out)
-            if data.is_curtain:
-                self._darken_shadows(out)
+            if data.strips is not None and data.strips.rows.size:
+                widths = self._widths(0, self._empty())[data.strips.rows] / self._step(0)
+                self._shadows = data.strips.darken(out, widths, data.scale)
         if is_error and axis is None and data.wild is not None:
             out[data.wild.cells] = np.hypot(out[data.wild.cells], data.wild.errors * data.scale)
-
-    def _darken_shadows(self, estimate: Array) -> None:
-        strips = Strips(self._observed, self.data.offset / self.data.scale)
-        if strips.rows.size:
-            widths = self._widths(0, self._empty())[strips.rows] / self._step(0)
-            self._shadows = strips.darken(estimate, widths, self.data.scale)
 
     def _widths(self, axis: int, out: Array) -> Array:
         levels = from_slabs(self.choice.levels, self.member * out.ndim + axis, out)

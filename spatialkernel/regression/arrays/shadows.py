@@ -82,8 +82,9 @@ class Strips:
 
     def _nearby(self, values: Array, counts: Array) -> Array:
         """The mean over the profiles around, as far as each `counts`."""
-        pair = (a.astype(self.total.dtype) for a in (values * counts, counts))
-        return mean(*(self.blocks.along(0, self.blocks.sum_along(0, a)) for a in pair))
+        blocks, terms = self.blocks, np.stack([values * counts, counts], dtype=self.total.dtype)
+        total, weight = blocks.sum_along(0, terms)
+        return mean(blocks.along(0, total), blocks.along(0, weight))
 
     def _cloudiness(self, plain: Array) -> Array:
         """From 0 to 1, how far the return before each strip outshines the dimmer profiles nearby.

@@ -88,14 +88,14 @@ class Blocks:
 
     @cached_property
     def _ways(self) -> list[Band]:
-        return [
-            interpolation(centres, x, 2)
-            if count > 1
-            else Band(members, np.ones_like(members), np.ones((len(x), 2)) * [1, 0])
-            for centres, x, count, members in zip(
-                self.centres, self.positions, self.cells, self.members, strict=True
-            )
-        ]
+        ways = []
+        for centres, x, count in zip(self.centres, self.positions, self.cells, strict=True):
+            if count > 1:
+                ways.append(interpolation(centres, x, 2))
+            else:
+                cells = np.arange(len(x))
+                ways.append(Band(cells, np.ones_like(cells), np.ones((len(x), 2)) * [1, 0]))
+        return ways
 
     def between(self, rows: slice) -> tuple[Array, Array, Array]:
         """For cells of the first axis: the blocks on either side, and the second one's share."""
