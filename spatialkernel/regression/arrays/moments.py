@@ -130,7 +130,7 @@ class SumPlan:
         for runs, firsts in zip(cross, self.firsts[1:], strict=True):
             firsts[1 : len(runs) + 1] = np.cumsum([run.stop - run.first for run in runs])
         self.cells = [np.concatenate([run.cells for run in runs]) for runs in cross]
-        self.stencils = [self._stencils(axis, runs) for axis, runs in enumerate(cross, 1)]
+        self.stencils = self._stencils(OUTER, cross[0]), self._stencils(INNER, cross[1])
         sides = in_slots(data.shape, 1)
         self.sides = sides[OUTER], sides[INNER]
         blocks, outer_nodes = -(-math.prod(self.sides) // LANES), np.diff(self.firsts[OUTER]).max()
