@@ -177,7 +177,8 @@ class Smoother:
         out = np.empty(columns.shape, float_dtype(maps.dtype))
         width = block_width(out.dtype)
         blocks = [np.s_[:, start : start + width] for start in range(0, out.shape[1], width)]
-        zeros = mapper(partial(self._fill_block, columns, out), blocks)
+        # Neighbouring blocks share cache lines, so threads should not write them at once.
+        zeros = mapper(partial(self._fill_block, columns, out), blocks[::2] + blocks[1::2])
         report_zeros(max(zeros, default=0), self._gaps.zeros)
         return out.reshape(maps.shape)
 
