@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from statistics import NormalDist
 from typing import Literal
 
@@ -37,7 +36,10 @@ class Results:
 
     def __post_init__(self) -> None:
         self._observed = self.data.components[0]
+        # Not cached properties, for which all threads share one lock before Python 3.12.
         self._shadows: Shadows | None = None
+        self._known_variances: tuple[Array, Array] | None = None
+        self._known_unresolved: Unresolved | None = None
 
     def write(self, quantity: Quantity, axis: int | None, out: Array) -> None:
         """An interval's ends come after the other quantities, and the noise after the estimate."""
@@ -50,7 +52,7 @@ class Results:
             combine(self._written["estimate", axis], self._half_width(axis), out=own)
         elif quantity == "bandwidth":
             assert axis is not None
-            self._widths(axis, own)
+            data.ladders[axis].width_at(self._levels(axis, own))
         elif quantity == "noise":
             self._noise(own)
         else:
@@ -78,14 +80,14 @@ class Results:
         elif not is_error and axis is None:
             data.restore(out)
             if data.strips is not None and data.strips.rows.size:
-                widths = self._widths(0, self._empty())[data.strips.rows] / self._step(0)
+                levels = self._levels(0, self._empty())[data.strips.rows]
+                widths = self._observed.ladders[0].width_at(levels) / self._step(0)
                 self._shadows = data.strips.darken(out, widths, data.scale)
         if is_error and axis is None and data.wild is not None:
             out[data.wild.cells] = np.hypot(out[data.wild.cells], data.wild.errors * data.scale)
 
-    def _widths(self, axis: int, out: Array) -> Array:
-        levels = from_slabs(self.choice.levels, self.member * out.ndim + axis, out)
-        return self._observed.ladders[axis].width_at(levels)
+    def _levels(self, axis: int, out: Array) -> Array:
+        return from_slabs(self.choice.levels, self.member * out.ndim + axis, out)
 
     def _noise(self, out: Array) -> None:
         if self._observed.counts:
@@ -97,18 +99,20 @@ class Results:
             out *= self.data.scale
 
     def _variance(self) -> Array:
-        return self._variances[0]
+        return self._variances()[0]
 
-    @cached_property
     def _variances(self) -> tuple[Array, Array]:
         """Of estimated noise at the estimate's signal; and how much more shot noise could add."""
         data, noise = self.data, self.data.noise
         assert noise is not None
+        if self._known_variances is not None:
+            return self._known_variances
         signal = self._written["estimate", None] * (1 / data.scale)
         if data.offset:
             signal -= data.offset / data.scale
         variance, most = self._empty(), self._empty()
         noise.variance(signal, self._observed.core, variance, most)
+        self._known_variances = variance, most
         return variance, most
 
     def _half_width(self, axis: int | None) -> Array:
@@ -120,20 +124,20 @@ class Results:
                 allowances = FOR_VALUES if axis is None else FOR_SLOPES
                 if self.data.noise is None:
                     allowances = allowances._replace(doubt=0)
-                half = half_width(error, self._unresolved, allowances, self._step(axis), z)
+                self._known_unresolved = self._known_unresolved or self._unresolved()
+                half = half_width(error, self._known_unresolved, allowances, self._step(axis), z)
             if axis is None and self._shadows is not None:
                 rows, borrowed, doubt = self._shadows
                 half[rows] = np.hypot(half[rows], np.minimum((z + 1) * doubt, 1) * borrowed)
             self._written["half", axis] = half
         return self._written["half", axis]
 
-    @cached_property
     def _unresolved(self) -> Unresolved:
         choice, noise = self.choice, self._written["noise", None]
         assert choice.evidence is not None and choice.floors is not None
         evidence = from_slabs(choice.evidence, 0, self._empty())
         evidence -= len(self._observed.axes) + CHANCE_EVIDENCE
-        shot = np.ones_like(noise) if self.data.noise is None else self._variances[1]
+        shot = np.ones_like(noise) if self.data.noise is None else self._variances()[1]
         averaged = mean(self._written["stderr", None], noise)
         return Unresolved(
             averaged, noise, evidence, choice.floors.texture_at(self._observed.core), shot

@@ -91,10 +91,12 @@ class Strips:
 
         Theirs is summed without its sign, so that a field such as the wind shows no excess.
         """
-        before, has_data = np.pad(plain[:, :-1], [(0, 0), (1, 0)]), self.weight > 0
+        before = np.pad(plain[:, :-1], [(0, 0), (1, 0)])
         size = np.abs(before).cumsum(axis=1)
-        is_usual = has_data | (self._nearby(has_data, np.ones_like(plain)) < 0.5)
-        counts = np.logical_and.accumulate(is_usual, axis=1) & (size > 0)
+        counts = size > 0
+        if not (has_data := self.weight > 0).all():
+            is_usual = has_data | (self._nearby(has_data, np.ones_like(plain)) < 0.5)
+            counts &= np.logical_and.accumulate(is_usual, axis=1)
         scale = self._nearby(mean(np.ones_like(size), size), counts)
         total, peak = before.cumsum(axis=1), np.maximum.accumulate(before, axis=1)
         return ramp(total * scale, *_OPAQUE) * ramp(peak * scale, *_DENSE)

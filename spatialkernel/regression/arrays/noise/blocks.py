@@ -178,7 +178,7 @@ def ramp(values: Array, low: float, high: float) -> Array:
 
 def mean(total: Array, weight: Array) -> Array:
     """Zero where there is no weight."""
-    return np.divide(total, weight, out=np.zeros_like(total), where=weight > 0)
+    return np.divide(total, weight, out=np.zeros(total.shape, total.dtype), where=weight > 0)
 
 
 @jit
