@@ -35,7 +35,7 @@ def network(pieces: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     'intensity'
     """
     names = [name for name in ("intensity", "density") if name in getattr(pieces, "columns", ())]
-    if not names or not hasattr(pieces, "total_bounds"):
+    if not names or not hasattr(type(pieces), "total_bounds"):
         raise TypeError("pieces must be a GeoDataFrame from intensity(points, network=...)")
     name, by = names[0], pieces.attrs.get("category")
     groups = list(pieces.groupby(by, observed=True)) if by in pieces.columns else [("", pieces)]

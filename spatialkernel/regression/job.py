@@ -127,6 +127,7 @@ class WindowFit:
                 if rule.name == "pooled" and rule.aim is None:
                     changed = narrow(own, choice.levels, fits, rule.factors)
                     fits = fits if changed is None else job._blend(own, changed, fits)
+                    del changed
                 job._write(own, choice, fits, members, job._holes(data, maps), item)
 
     def _items(self, window: Window) -> Iterator[tuple["WindowFit", Window]]:

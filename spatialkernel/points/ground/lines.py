@@ -28,7 +28,7 @@ def holds_lines(data: Any) -> bool:
     """Whether geometries in memory start with a line. Any points among them are refused later."""
     if hasattr(data, "npartitions"):
         return False
-    shapes = getattr(data, "geometry", data) if hasattr(data, "total_bounds") else data
+    shapes = getattr(data, "geometry", data) if hasattr(type(data), "total_bounds") else data
     if isinstance(shapes, shapely.Geometry):
         shapes = [shapes]
     if (

@@ -209,7 +209,7 @@ def shapes_of(value: Any) -> tuple[Array, Any] | None:
     if isinstance(value, xr.DataArray) and value.ndim > 1 and value.size > 6:
         return _mask_shapes(value)
     value = value.compute() if hasattr(value, "npartitions") else value
-    if hasattr(value, "total_bounds"):
+    if hasattr(type(value), "total_bounds"):
         return np.asarray(getattr(value, "geometry", value)), value.crs
     shapes = np.ravel(np.array(value, object))
     return (shapes, None) if len(shapes) and shapely.is_geometry(shapes).all() else None

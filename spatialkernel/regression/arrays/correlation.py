@@ -29,7 +29,9 @@ class Correlation:
         if axis not in self.lags:
             return np.ones((ORDERS, *self.shape))
         overlaps = _overlaps(rung.width / rung.ladder.spacing, degree, len(self.lags[axis]))
-        return (1 + 2 * np.tensordot(overlaps, self.lags[axis], 1)).clip(_SMALLEST_FACTOR)
+        return (1 + 2 * np.einsum("dk,k...->d...", overlaps, self.lags[axis])).clip(
+            _SMALLEST_FACTOR
+        )
 
 
 def equivalent_kernel(width: float, degree: int, derivative: int, half: int) -> Array:

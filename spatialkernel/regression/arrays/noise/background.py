@@ -75,8 +75,7 @@ def profile_background(
 
 def _confirmed(total: Array, weights: Array) -> Array:
     """The mean anomaly, with each time scale kept as far as alternate strips agree on it."""
-    odd = np.arange(total.shape[1]) % 2
-    sums = [a @ np.array([odd, 1 - odd], total.dtype).T for a in (total, weights)]
+    sums = [np.column_stack([a[:, 1::2].sum(1), a[:, ::2].sum(1)]) for a in (total, weights)]
     present = (sums[1].min(axis=1, keepdims=True) > 0).astype(total.dtype)
 
     def smooth(values: Array, width: float) -> Array:
@@ -88,7 +87,8 @@ def _confirmed(total: Array, weights: Array) -> Array:
     halves, kept = mean(sums[0], sums[1] + 1) * present, 0
     for scale in _SCALES:
         slow = smooth(halves, scale)
-        both, halves = (halves - slow) @ np.array([[1, 1], [1, -1]], total.dtype), slow
+        (odd, even), halves = (halves - slow).T, slow
+        both = np.column_stack([odd + even, odd - even])
         agreed, differing = smooth(both**2, _AGREEMENT).T
         kept += both[:, 0] / 2 * mean(agreed - 1.5 * differing, agreed - differing / 2).clip(0, 1)
     return (kept + halves.mean(axis=1)) * present[:, 0]

@@ -58,7 +58,7 @@ def estimate_correlation(
     odds = np.exp(losses.min(axis=0) - losses)
     correlated = odds[1:].sum(axis=0)
     belief = (3 * correlated / (correlated + odds[0]) - 1).clip(0, 1)
-    found = np.tensordot(correlations[1:].T, odds[1:], 1)
+    found = np.einsum("mk,m...->k...", correlations[1:], odds[1:])
     return (found * mean(belief, correlated)).astype(values.dtype)
 
 
