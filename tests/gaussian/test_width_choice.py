@@ -236,3 +236,10 @@ def test_the_plot_marks_the_choice_and_keeps_text_literal():
     assert list(mark.get_xdata()) == [2, 2]
     with pytest.raises(TypeError, match="along 'bandwidth'"):
         sk.plot.criterion(noise(3, 3))
+
+
+def test_the_search_goes_well_past_the_best_width():
+    y, x = np.ogrid[:200, :200]
+    values = np.sin(x / 12) * np.sin(y / 15) + np.random.default_rng(0).normal(size=(200, 200))
+    curve = sk.smoothing_criterion(xr.DataArray(values, dims=("y", "x")))
+    assert curve.bandwidth.max() > 5 * curve.idxmin()
