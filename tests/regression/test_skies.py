@@ -207,3 +207,9 @@ def test_thin_strips_of_data_are_not_fitted_from_afar():
     gates = np.arange(200) // 2 % 40 == 7
     values = np.where(gates, np.random.default_rng(0).normal(size=(6000, 200)), np.nan).astype("f4")
     assert curtain(values).kernel.rodeo(noise=1).estimate.std() < 0.124
+
+
+def test_a_lone_cell_of_fifteen_noise_widths_stays_put():
+    values = np.random.default_rng(0).normal(size=(2000, 100))
+    values[50::100, 30] += 15
+    assert curtain(values).kernel.rodeo().estimate[50::100, 30].mean() > 13

@@ -63,10 +63,8 @@ def interpolation(
     """
     edges = np.concatenate([[0], [] if breaks is None else breaks, [len(nodes)]]).astype(np.int64)
     starts, counts = np.empty((2, len(targets)), np.int64)
-    weights, places = (
-        np.zeros((len(targets), taps)),
-        (read_only(nodes, float), read_only(targets, float)),
-    )
+    weights = np.zeros((len(targets), taps))
+    places = read_only(nodes, float), read_only(targets, float)
     _lagrange(*places, edges, centred, starts, counts, weights)
     return Band(starts, counts, weights)
 

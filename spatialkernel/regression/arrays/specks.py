@@ -15,7 +15,8 @@ from .sample import VALUES, VARIANCE, WEIGHTS, Observations
 
 SPECK_MARGIN = 2  # cells that the test reads to either side
 _SPECK = (25.0, 35.0)  # χ² of three residuals, from no speck to a sure one; noise gives 3
-_LONE = 4.2  # standard deviations: in white noise one cell, however large, is a tail and no speck
+# Standard deviations between which one cell of white noise is a long tail, and counts no more.
+_TAIL = (4.2, 10.0)
 _CORRELATED = 0.98  # of the noise: a little is taken as white, so that whitening is stable
 
 
@@ -23,7 +24,7 @@ def speck_shares(data: Observations, estimate: Array, least: Array | None, facto
     """From 0 to 1 over the core. The variance is `least` or more; `factor` scales its root."""
     rows = np.arange(math.prod(data.shape[:-1])).reshape(data.shape[:-1])[data.core[:-1]].ravel()
     regions, lags = _correlations(data)
-    out, limits = np.empty_like(estimate), np.multiply(_SPECK, factor**2, dtype=data.dtype)
+    out, limits = np.empty_like(estimate), np.array([*_SPECK, *_TAIL, factor**2], data.dtype)
     _shares(
         data.fields,
         rows * data.shape[-1] + data.core[-1].start,
@@ -71,7 +72,7 @@ def _shares(
 ) -> None:
     size, kind = out.shape[1], out.dtype.type
     residuals, variances, squares = np.zeros((3, size + 2), out.dtype)
-    ones = np.ones(size, out.dtype)
+    ones, (doubtful, sure, tail_from, tail_to, scale) = np.ones(size, out.dtype), limits
     for i, start in enumerate(starts):
         y, variance, fit = fields[VALUES, start:], fields[VARIANCE, start:], estimate[i]
         weight = fields[WEIGHTS, start:] if len(fields) > WEIGHTS else ones
@@ -82,23 +83,24 @@ def _shares(
             variances[j + 1] = usual if usual > variance[j] else variance[j]
         first, second = lags[regions[i], 0], lags[regions[i], 1]
         for j in range(size):
-            most = max(variances[j], variances[j + 1], variances[j + 2])
-            reach = kind(_LONE) * np.sqrt(most) / (kind(1) - first[j]) ** 2
-            before, own = _within(residuals[j], reach), _within(residuals[j + 1], reach)
-            total = _whitened(before, own, _within(residuals[j + 2], reach), first[j], second[j])
+            most = scale * max(variances[j], variances[j + 1], variances[j + 2])
+            unit = np.sqrt(most) / (kind(1) - first[j]) ** 2
+            tail = tail_from * unit, tail_to * unit
+            before, own = _less_tail(residuals[j], tail), _less_tail(residuals[j + 1], tail)
+            total = _whitened(before, own, _less_tail(residuals[j + 2], tail), first[j], second[j])
             if not min(variances[j], variances[j + 2]) > 0:  # beside an end or a gap
                 total = own * own
             squares[j + 1] = total / most if most > 0 else kind(0)
-        shares, slope = out[i], kind(1) / (limits[1] - limits[0])
+        shares, slope = out[i], kind(1) / (sure - doubtful)
         for j in range(size):
             pooled = kind(0.25) * (squares[j] + squares[j + 2]) + kind(0.5) * squares[j + 1]
-            share = min(max((pooled - limits[0]) * slope, kind(0)), kind(1))
+            share = min(max((pooled - doubtful) * slope, kind(0)), kind(1))
             shares[j] = share if weight[j] > 0 else kind(0)
 
 
 @inline
-def _within(value: float, reach: float) -> float:
-    return min(max(value, -reach), reach)
+def _less_tail(value: float, tail: tuple[float, float]) -> float:
+    return value + min(max(value, -tail[0]), tail[0]) - min(max(value, -tail[1]), tail[1])
 
 
 @inline

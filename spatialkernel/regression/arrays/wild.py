@@ -41,23 +41,21 @@ def set_aside(data: Observations) -> Wild | None:
         own = np.abs(values[cells] - centre) / np.sqrt(variance[cells])
     shares = np.nan_to_num(ramp(height, *_HEIGHT) * ramp(span, *_SPAN) * ramp(own, *_NOT_NOISE))
     shares *= np.isfinite(around).sum(axis=0) > len(data.axes)
-    heights, errors = (
-        shares * (values[cells] - centre),
-        shares * np.sqrt((variance[cells] - typical).clip(0)),
-    )
+    heights = shares * (values[cells] - centre)
+    errors = shares * np.sqrt((variance[cells] - typical).clip(0))
     for field, usual in (values, centre), (variance, typical):
         field[cells] = np.where(
             shares > 0, usual + (1 - shares) * (field[cells] - usual), field[cells]
         )
-    places = [index - part.start for index, part in zip(cells, data.core, strict=True)]
-    kept = shares > 0
-    for place, size in zip(places, data.core_shape, strict=True):
-        kept &= (place >= 0) & (place < size)
-    return (
-        Wild(tuple(own[kept] for own in places), shares[kept], heights[kept], errors[kept])
-        if kept.any()
-        else None
-    )
+    return _in_core(Wild(cells, shares, heights, errors), data)
+
+
+def _in_core(wild: Wild, data: Observations) -> Wild | None:
+    kept = wild.shares > 0
+    for index, part in zip(wild.cells, data.core, strict=True):
+        kept &= (index >= part.start) & (index < part.stop)
+    cells = tuple(i[kept] - part.start for i, part in zip(wild.cells, data.core, strict=True))
+    return Wild(cells, *(own[kept] for own in wild[1:])) if kept.any() else None
 
 
 def _neighbours(field: Array, cells: tuple[Array, ...], axes: list[int]) -> Array:
