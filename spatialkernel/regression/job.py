@@ -96,10 +96,15 @@ class WindowFit:
         cells = min(max(cells, _TILE_HALOS * a_halo), 2 * cells)
         return min(cells // len(self.rule.factors), longest * math.prod(shape) // max(shape))
 
+    @property
+    def _needs_whole_profiles(self) -> bool:
+        """Shadows do."""
+        return self.noise.origin is not None and self.rule.is_fast
+
     def _halo(self, axis: int, positions: Array) -> Halo:
         ladders = self.rule.ladders
-        if axis and self.noise.origin is not None and self.rule.is_fast:
-            return Halo(positions, float(np.ptp(positions)) + 1)  # shadows need whole profiles
+        if axis and self._needs_whole_profiles:
+            return Halo(positions, float(np.ptp(positions)) + 1)
         reach = blend_reach(ladders[axis])
         if self.rule.name == "pooled":
             reach = max(reach, pooled_reach(ladders[axis]))
@@ -162,7 +167,7 @@ class WindowFit:
     def _with_margin(self, item: Window) -> Region:
         """The core, and the cells beside it whose fits the tests for specks and shadows read."""
         margin, last = SPECK_MARGIN * (self.rule.name == "pooled"), item.core[-1]
-        if self.noise.origin is not None and self.rule.is_fast:
+        if self._needs_whole_profiles:
             margin = len(item.positions[-1])
         stop = min(last.stop + margin, len(item.positions[-1]))
         return (*item.core[:-1], slice(max(last.start - margin, 0), stop))

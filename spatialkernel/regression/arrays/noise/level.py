@@ -46,6 +46,7 @@ class Scales(NamedTuple):
     wider: tuple[tuple[float, ...], ...]
     purity: tuple[float, ...]
     shot: tuple[float, ...]
+    tails: tuple[float, ...]
     region: tuple[float, ...]
     near: tuple[float, ...]
     vote: tuple[float, ...]
@@ -88,13 +89,13 @@ def noise_level(
     if is_correlated.any():
         nearby = mean(*blocks.pool(np.stack([trust * has_cells, has_cells]), scales.shot))
         skew *= 1 - is_correlated * ramp(nearby, *_CLOUDY)
-    # Structure only adds to differences, so a block's own bound what it may borrow.
     # Lone counts are too few for a regression, but each has its size in the differences around it.
     lone = np.sqrt(3.0 ** sum(cells > 1 for cells in blocks.cells) / active.clip(1e-9)) * (
         active > 0
     )
     skew = np.maximum(skew, lone * trust * ramp(active, *_SPARSE))
     shot = (1 + skew * np.exp(-level / 2) * (centre - reference) * has_cells).clip(LEAST_SHARE)
+    # Structure only adds to differences, so a block's own bound what it may borrow.
     excess = (level + np.log(shot) - own - np.log1p(_ALLOWANCE * (1 - trust))).clip(0)
     deviation = np.exp(level / 2 - excess)
     caution = 1 + _CAUTION * (1 - trust) * is_correlated
@@ -108,7 +109,7 @@ def noise_level(
         measured.cells,
         trust * mean(measured.active, measured.cells),
         blocks,
-        scales.wider[:3][-1],
+        scales.tails,
     )
     fields = np.stack([level - excess, *gains, reference, usual, loading, heavy, caution])
     if origin is not None:

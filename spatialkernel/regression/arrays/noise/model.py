@@ -25,6 +25,7 @@ _CURTAIN = Scales(
     wider=((0, 2), (0, 8), (0, 32), (0, 128)),
     purity=(1.3, 0),
     shot=(1, 6),
+    tails=(0, 32),
     region=(128, 32),
     near=(0.6, 0),
     vote=(0, 1000),
@@ -66,9 +67,15 @@ class NoiseModel:
         def each(value: float, otherwise: float = 0) -> tuple[float, ...]:
             return tuple(value if a in long else otherwise for a in range(len(ladders)))
 
-        pools = each(nearer), each(wider)
         return Scales(
-            each(block, 1), pools, each(0), each(wider), each(region, 1), each(near), each(near)
+            block=each(block, 1),
+            wider=(each(nearer), each(wider)),
+            purity=each(0),
+            shot=each(wider),
+            tails=each(wider),
+            region=each(region, 1),
+            near=each(near),
+            vote=each(near),
         )
 
     def reach(self, ladders: Sequence[Ladder], axis: int) -> float:
