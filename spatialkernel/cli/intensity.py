@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from .._core.arrays.constants import DAY
 from .options import (
     add_overwrite,
     add_scheduler,
@@ -225,9 +226,7 @@ def _report(attrs: dict[str, Any]) -> None:
     if len(units) > 1:
         time, unit = widths.pop(), units[1]
         tail = (
-            f"; in time, {time / 86400:.4g} days"
-            if unit == "s"
-            else f"; in time, {time:.4g} {unit}"
+            f"; in time, {time / DAY:.4g} days" if unit == "s" else f"; in time, {time:.4g} {unit}"
         )
     shown = ", ".join(dict.fromkeys(f"{width:.6g}" for width in widths))
     print(

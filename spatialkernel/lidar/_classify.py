@@ -7,13 +7,14 @@ from statistics import NormalDist
 import numpy as np
 import xarray as xr
 
+from .._core.arrays.constants import DAY
 from .._core.chunks.engine import map_windows
 from .._core.chunks.windows import Halo, Job, Window
 from .air import Air, Density, air_optics
 from .arrays.features import FAINTEST_WATER, GROWTH, confirmed, evidence, features
 from .arrays.layers import cloud_layers
 from .atmosphere import nanometres
-from .beam import DAY, find_beam
+from .beam import find_beam
 from .channel import (
     BACKSCATTER,
     Channel,

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Array
+from .._core.arrays.constants import DAY
 from .._core.axes import Axis, default_dims, find_axes
 from .._core.metadata import labelled, sorted_values
 from .._core.units import converts, factor
@@ -33,7 +34,6 @@ _DATUMS: dict[Datum, str] = {
 }
 _LEAST_BARE_GATE = 3  # a coordinate without units and with shorter steps may be in km
 _UNTIMED_STEP = 60.0  # s, between profiles whose times have no units
-DAY = 86400.0  # s
 
 
 @dataclass(frozen=True)

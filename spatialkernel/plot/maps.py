@@ -15,6 +15,7 @@ from matplotlib.colors import LogNorm, Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from .._core.arrays.constants import DAY
 from .._core.metadata import describe
 from ..points.cells import MapStack, read_maps
 from .text import label, literal
@@ -22,7 +23,7 @@ from .text import label, literal
 _MOST_PANELS = 24
 _MOST_PIXELS = 1500  # along a side
 _FADING = (0.45, 0.85)  # standard errors of the log risk
-_SHOWN_UNITS = {"m-2": ("km-2", 1e6), "s-1": ("day-1", 86400)}
+_SHOWN_UNITS = {"m-2": ("km-2", 1e6), "s-1": ("day-1", DAY)}
 _PEAKED = 30  # the greatest value over the mean, past which colours follow the square root
 
 

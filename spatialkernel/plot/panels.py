@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib import colors, dates
 from matplotlib.axes import Axes
 
+from .._core.arrays.constants import DAY
 from .._core.axes import Axis, find_axes
 from .text import label
 
@@ -39,7 +40,7 @@ def label_axis(panel: Axes, source: xr.Dataset | xr.DataArray, axis: Axis) -> No
 def coordinates(source: xr.Dataset | xr.DataArray, axis: Axis) -> Any:
     """An axis's sorted positions as matplotlib takes them."""
     if _is_date(source, axis):
-        return dates.date2num(np.datetime64("1970-01-01")) + (axis.origin + axis.positions) / 86400
+        return dates.date2num(np.datetime64("1970-01-01")) + (axis.origin + axis.positions) / DAY
     return axis.positions
 
 

@@ -184,9 +184,9 @@ def _map_plane(data: xr.DataArray, origin: Origin) -> tuple[Hashable, Hashable] 
     if (y is None or x is None or x not in data.coords) and (degrees := curvilinear(data)):
         y, x = (dim for dim in data.dims if dim in degrees[0].dims)
         return y, x
-    is_placed = x in data.coords or "spatial_ref" in data.coords or origin.raster
-    is_image = origin.dtype is not None and not (origin.raster or "spatial_ref" in data.coords)
-    return (y, x) if y is not None and x is not None and is_placed and not is_image else None
+    has_mapping = origin.raster or "spatial_ref" in data.coords
+    is_map = has_mapping or (x in data.coords and origin.dtype is None)
+    return (y, x) if y is not None and x is not None and is_map else None
 
 
 @contextmanager

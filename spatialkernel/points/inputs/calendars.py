@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..._core.arrays import Array
+from ..._core.arrays.constants import DAY
 
-DAY = 86400.0
 _MONTH = 365.2425 / 12 * DAY
 _SECONDS = {"W": 7 * DAY, "M": _MONTH, "Q": 3 * _MONTH, "Y": 12 * _MONTH}
 _STEP = re.compile(

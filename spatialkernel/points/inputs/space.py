@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ..._core.arrays import Array
+from ..._core.arrays.constants import DAY
 from ..._core.axes import Axis
 from ..._core.coordinates import Role
 from ..._core.units import converts, factor
-from .calendars import DAY, CalendarStep, since_monday
+from .calendars import CalendarStep, since_monday
 
 _EPOCH = np.datetime64(0, "s")
 _CLOCK = {"h": 3600.0, "d": DAY}
