@@ -92,6 +92,9 @@ class ZeroRule:
         links = self._links[zeros]
         within = links[:, zeros]
         is_core = (links @ is_other == 0) & (np.diff(within.indptr) >= _SURROUNDED)
+        are_solid = bool(is_core.sum() >= _SOLID * len(zeros))
+        if not (are_solid or CENTRAL in self._zones[zeros]):
+            return _Patches(zeros[:0], zeros[:0], zeros[:0], 0, are_solid)
         labels = connected_components(within, directed=False)[1]
         cores = np.bincount(labels, is_core)
         is_inside = (cores > 0)[labels]
@@ -104,7 +107,7 @@ class ZeroRule:
             zeros[is_medial],
             beside[is_other[beside]],
             int(np.count_nonzero(cores)),
-            bool(is_core.sum() >= _SOLID * len(zeros)),
+            are_solid,
         )
 
 
