@@ -19,8 +19,8 @@ from .ground_grids import GroundGrid, WindowCells, ground_grid
 from .inputs import Image
 from .jobs import WIDEST_DIFFUSION, axis_kernel, fill_jointly, smooth_open_cells, window_filters
 
-# Takes stacks of planes, each of shape (count, rows, columns), and the rows that are wanted.
-PlaneSmoother = Callable[[list[Array], slice], list[Array]]
+# Takes planes, of shape (count, rows, columns), and the rows that are wanted.
+PlaneSmoother = Callable[[Array, slice], Array]
 
 _LEAST_WEIGHT = 1e-6  # a thousand times the error of a transform or a polynomial
 _LEAST_NARROW_WEIGHT = 1e-4  # ten times the dips round a diffused kernel one cell wide
@@ -99,8 +99,7 @@ class _GroundFill:
         plane = self.plane[::-1] if cells.is_transposed else self.plane
         own = values.shape[plane[1]] - cells.grid.repeats
         if barrier is None:
-            shared = partial(_means_of_distinct, cells.grid.means)
-            smooth = partial(self._smooth, window, shared, plane, own)
+            smooth = partial(self._smooth, window, cells.grid.means, plane, own)
             fill_jointly(smooth, window, self.fill_gaps, _LEAST_WEIGHT)
             return
         kept = tuple(slice(None) if k in plane else c for k, c in enumerate(window.core))
@@ -118,13 +117,12 @@ class _GroundFill:
         rows, columns = (window.core[k] for k in plane)
         wanted = columns if columns.stop <= own else np.arange(columns.start, columns.stop) % own
         batch = [size for k, size in enumerate(arrays[0].shape) if k not in plane]
-        results = (r[..., wanted] for r in means([_planes(a, plane, own) for a in arrays], rows))
+        stacks = [_planes(a, plane, own) for a in arrays]
+        results = (r[..., wanted] for r in _means_of_distinct(means, stacks, rows))
         return [np.moveaxis(r.reshape(*batch, *r.shape[1:]), (-2, -1), plane) for r in results]
 
 
-def _means_of_distinct(
-    means: Callable[[Array, slice], Array], stacks: list[Array], rows: slice
-) -> list[Array]:
+def _means_of_distinct(means: PlaneSmoother, stacks: list[Array], rows: slice) -> list[Array]:
     """In one call. Maps mostly share their gaps, and then one plane of weights serves them all."""
     if len(stacks) == 1:
         return [means(stacks[0], rows)]
@@ -160,9 +158,8 @@ class _RoundBarriers:
             if is_open.any()
         ]
 
-    def __call__(self, stacks: list[Array], rows: slice) -> list[Array]:
-        (planes,) = stacks
+    def __call__(self, planes: Array, rows: slice) -> Array:
         out = planes.reshape(len(planes), -1).copy()
         for index, diffusion in self._groups:
             out[index] = diffusion(out[index].T).T
-        return [out.reshape(planes.shape)[:, rows]]
+        return out.reshape(planes.shape)[:, rows]
