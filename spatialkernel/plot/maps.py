@@ -208,9 +208,10 @@ def _name(labels: pd.Index, k: int) -> str:
 
 def _of_map(shapes: Any, maps: MapStack, k: int) -> Any:
     """The rows that belong to one of the maps."""
-    for level, name in enumerate([] if maps.labels is None else maps.labels.names):
-        if name in shapes and maps.labels is not None:
-            shapes = shapes[shapes[name] == maps.labels.get_level_values(level)[k]]
+    if maps.labels is not None:
+        for level, name in enumerate(maps.labels.names):
+            if name in shapes:
+                shapes = shapes[shapes[name] == maps.labels.get_level_values(level)[k]]
     return shapes.to_crs(maps.cells.crs) if shapes.crs and maps.cells.crs else shapes
 
 

@@ -3,12 +3,12 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import shapely
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
+from ..points.ground.segments import segments_of
 from .text import label, literal
 
 _MOST_PANELS = 12
@@ -45,11 +45,10 @@ def network(pieces: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     scale = Normalize(min(pieces[name].min(), 0), pieces[name].max() or 1)
     for panel, (category, part) in zip(panels, groups, strict=True):
         part = part.sort_values(name)  # the highest on top
-        corners, piece = shapely.get_coordinates(part.geometry, return_index=True)
-        starts = np.flatnonzero(piece[:-1] == piece[1:])
-        values = part[name].to_numpy()[piece[starts]]
+        segments, piece = segments_of(np.asarray(part.geometry), "pieces")
+        values = part[name].to_numpy()[piece]
         lines = LineCollection(
-            list(corners[starts[:, None] + [0, 1]]),
+            list(segments),
             array=values,
             cmap=_COLOURS,
             norm=scale,

@@ -13,7 +13,7 @@ from .arrays.scattered import Summer, place_lattice
 from .blocks import PointBlock, merge
 from .estimators import Estimator, KernelSums, Tally
 from .ground.sphere_window import SphereSummer, SphereWindow
-from .inputs.study import Study, report_left_out
+from .inputs.study import Study, tallied
 from .inputs.windows import ObservationWindow
 from .methods import AtPlaces
 from .plans import STREAMED_NODES, Plan, Reduced, gather
@@ -77,9 +77,7 @@ def _all_blocks(
     warn: bool,
 ) -> list[Valued]:
     whole = merge(blocks)
-    tally = Tally.of(whole, estimator.categories)
-    if warn:
-        report_left_out(tally)
+    tally = tallied(whole, estimator.categories, warn)
     sums = KernelSums(estimator, Places(whole.points, (len(whole.points),)), window)
     for term in estimator.terms:
         index, points, weights = estimator.sources(term, whole, window)

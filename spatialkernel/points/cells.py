@@ -13,6 +13,7 @@ from .._core.chunks.parts import Region
 from .._core.crs import as_crs
 from .arrays.polygons import coverage, integrate_cells
 from .ground.longitudes import cut_at_the_seam, in_degrees, on_one_turn
+from .ground.world_maps import areas_on_globe
 from .inputs.space import PLANE, as_numbers
 from .inputs.templates import Template, cell_step
 from .inputs.windows import edges_of, owned_edges, repaired, reprojected
@@ -20,7 +21,7 @@ from .targets import cell_areas
 
 _EQUAL_AREA = "EPSG:6933"
 FILL_REACH = 8  # in cells
-_SLIVER = 1e-9  # of a cell
+SLIVER = 1e-9  # of a cell
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class MapCells:
             return abs(self.steps.prod())
         ends = zip(region[::-1], self.steps, self.corner, strict=True)
         x, y = (np.arange(part.start, part.stop + 1) * step + at for part, step, at in ends)
+        if self.working_crs.is_geographic:
+            return areas_on_globe(x, y, self.crs, self.working_crs)
         if self.is_in_degrees:
             x = np.arange(2) * self.steps[0] if self.working_crs == _EQUAL_AREA else x  # as at 0°
             y = y.clip(-90, 90)
@@ -55,20 +58,22 @@ class MapCells:
     def goes_round(self, columns: int) -> bool:
         return self.is_in_degrees and abs(columns - 360 / abs(self.steps[0])) < 0.1
 
+    def shares(self, region: Region) -> Array:
+        """How much of each cell is in the window."""
+        (top, rows), (left, columns) = ((part.start, part.stop - part.start) for part in region)
+        return coverage(edges_of(self.window) - (left, top, left, top), columns, rows)
+
     def counts(self, values: Array, region: Region) -> Array:
         """What each cell would hold if all of it were like its part in the window."""
         values = values.astype(float)
         if self.window is not None:
-            corner = np.array([region[1].start, region[0].start])
-            edges = edges_of(self.window) - np.tile(corner, 2)
-            shares = coverage(edges, *values.shape[:-3:-1])
-            j, i = np.nonzero((shares > _SLIVER) & (shares < 1 - _SLIVER))
+            shares = self.shares(region)
+            j, i = np.nonzero((shares > SLIVER) & (shares < 1 - SLIVER))
             if self.counts_wholes:
                 values[:, j, i] /= shares[j, i]
             else:
-                is_out = ~shapely.intersects_xy(
-                    self.window, i + corner[0] + 0.5, j + corner[1] + 0.5
-                )
+                centres = i + region[1].start + 0.5, j + region[0].start + 0.5
+                is_out = ~shapely.intersects_xy(self.window, *centres)
                 _fill(values, j[is_out], i[is_out])
         values *= self.areas(region)
         np.copyto(values, 0, where=~np.isfinite(values))

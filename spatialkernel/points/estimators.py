@@ -127,20 +127,26 @@ class Estimator:
 class KernelSums:
     """An estimator's sums on one target: corrected at the edge, and added over the rungs."""
 
-    def __init__(self, estimator: Estimator, target: Target, window: ObservationWindow) -> None:
+    def __init__(
+        self,
+        estimator: Estimator,
+        target: Target,
+        window: ObservationWindow,
+        masks: list[Array] | None = None,
+    ) -> None:
         self.estimator, self.target, self.window = estimator, target, window
-        self._masks = target.masks(window)
+        self._masks = masks or target.masks(window)
         self._sums: dict[tuple[int, bool, bool], Array] = {}
         self._kernel: RadialKernel | None = None
         self._masses: list[Array] = []
 
-    def add(self, term: Term, values: Array) -> None:
+    def add(self, term: Term, values: Array, is_corrected: bool = False) -> None:
         if self.estimator.edge == "uniform" and term.kernel is not self._kernel:
             self._kernel = term.kernel
             window = self.window.off_plane if self.estimator.conserves_plane else self.window
             self._masses = self.target.masses(window, term.kernel, self._masks)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            for mass in self._masses:
+            for mass in [] if is_corrected else self._masses:
                 values /= mass * mass if term.is_squared else mass
             key = (term.category or 0, term.is_squared, term.is_mixed)
             if key in self._sums:

@@ -40,7 +40,7 @@ def evaluate(estimator: Estimator, smoothing: Smoothing, layout: Layout) -> dict
         return layout.along_points(blocks, estimator.variables, estimator.maps)
     target = layout.target(smoothing.deviations)
     if study.is_sphere:
-        return evaluate_on_sphere(estimator, target, layout)
+        return evaluate_on_sphere(estimator, target, layout, smoothing.deviations[0])
     chunks = layout.chunks_of(target.shape, len(estimator.variables), estimator.maps)
     estimator, window = replace(estimator, period=study.space.period), study.shared_window()
     if isinstance(target, CellGrid) and any(target.averaged):

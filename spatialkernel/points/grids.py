@@ -14,11 +14,12 @@ from .inputs.space import Space
 from .inputs.windows import ObservationWindow
 from .targets import CellGrid
 
+MAX_CELLS_AN_AXIS = 2**24
 # Cells along the longest side of a default grid: usually, and at most.
 _DEFAULT_CELLS = {1: (512, 2**20), 2: (512, 4096), 3: (64, 256)}
 _LAYER_CELLS = 128, 1024  # if the cells along the other axes are given
 _STEPS_A_PERIOD = 24  # at least
-_ACROSS = 2  # cells to the mean thickness of a polygon, for its shape to be resolved
+ACROSS = 2  # cells to the mean thickness of a polygon, for its shape to be resolved
 _SLACK = 1e-6  # of a cell
 _MAX_ROUNDED_CELLS = 2**25
 
@@ -33,7 +34,7 @@ def default_cell(window: ObservationWindow, space: Space, deviations: Array, giv
     for group in (is_open & space.times, is_open & ~np.array(space.times)):
         if group.any():
             longest, finest = sides[group].max(), deviations[group].min()
-            finest = min(finest, window.thickness / _ACROSS) if group[0] else finest
+            finest = min(finest, window.thickness / ACROSS) if group[0] else finest
             fewest = math.ceil(np.clip(longest / finest, usual, most))
             counts = np.arange(fewest, min(fewest * 9 // 8, most) + 1)[:, None]
             fits = sides[group] / longest * counts
@@ -111,7 +112,7 @@ def cut_to_window(grid: CellGrid, window: ObservationWindow, space: Space) -> Ce
 
 def is_thin(window: ObservationWindow, grid: CellGrid) -> bool:
     """Whether the centres of the cells may miss much of the window."""
-    least = _ACROSS * grid.spacing[:2] * (1 - _SLACK)
+    least = ACROSS * grid.spacing[:2] * (1 - _SLACK)
     return window.thickness < least.max() or bool(((window.high - window.low)[:2] < least).any())
 
 

@@ -83,10 +83,12 @@ def measures(grid: CellGrid, study: Study, counts: bool = False) -> Coords:
         ends = np.sort([edges[[0, -1]] for edges in grid.edges[:2]]).T.ravel()
         if np.allclose(ends, shape.bounds, rtol=0, atol=1e-6 * grid.spacing[:2].min()):
             return coords
-    attrs = {"wkt": shapely.to_wkt(shape, -1), "cells": "whole" if grid.counts_plane else "centres"}
-    return coords | {
-        "window": ((), 0, attrs | ({"wkt_crs": study.crs.to_wkt()} if study.crs else {}))
-    }
+    return coords | window_coordinate(shape, study.crs, grid.counts_plane)
+
+
+def window_coordinate(shape: Any, crs: Any, counts_wholes: bool) -> Coords:
+    attrs = {"wkt": shapely.to_wkt(shape, -1), "cells": "whole" if counts_wholes else "centres"}
+    return {"window": ((), 0, attrs | ({"wkt_crs": crs.to_wkt()} if crs else {}))}
 
 
 def labelled(values: xr.DataArray, name: str, attrs: dict[str, Any]) -> xr.DataArray:

@@ -11,7 +11,15 @@ from .._core.arrays import Array
 from .._core.chunks.parts import Chunks, Parts
 from .._core.crs import transform
 from .blocks import merge
-from .grids import covering_grid, cut_to_window, default_cell, for_counts, is_thin, onto_strip
+from .grids import (
+    MAX_CELLS_AN_AXIS,
+    covering_grid,
+    cut_to_window,
+    default_cell,
+    for_counts,
+    is_thin,
+    onto_strip,
+)
 from .ground.sphere_grid import sphere_template
 from .inputs.patterns import Pattern, read_pattern
 from .inputs.study import Study
@@ -19,7 +27,6 @@ from .labels import indexed, measures, on_grid, on_template
 from .targets import CellGrid, Places, Target
 
 MAX_CELLS_IN_MEMORY = 2**29
-MAX_CELLS_AN_AXIS = 2**24
 MAX_CHUNKS = 2**17
 _CHUNK_CELLS = 2**22
 

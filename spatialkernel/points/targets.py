@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.arrays.sphere import unit_vectors
 from .._core.chunks.parts import Chunks, Region
 from .._core.chunks.threads import thread_count
-from .._core.crs import box_outline, differ, globe_radius, transform
+from .._core.crs import box_outline, differ, transform
 from .arrays.kernels import RadialKernel
 from .arrays.pairs import bounds
 from .blocks import Box
@@ -208,22 +207,9 @@ def tiling(shape: tuple[int, ...], least_cells: int = _TILE_CELLS // 2) -> Chunk
 
 
 def cell_areas(x: Array, y: Array, crs: Any, working: Any) -> Array:
-    """Of cells between these edges, in a working plane, or on a globe if that is in degrees."""
+    """Of cells between these edges, in a working plane."""
     mesh = np.stack(np.meshgrid(x, y), -1)
     corners = transform(mesh.reshape(-1, 2), crs, working).reshape(mesh.shape)
     with np.errstate(invalid="ignore"):
-        if working.is_geographic:
-            corners = globe_radius(working) * unit_vectors(*np.radians(corners).transpose(2, 0, 1))
         a, b = corners[1:, 1:] - corners[:-1, :-1], corners[1:, :-1] - corners[:-1, 1:]
-        if working.is_geographic:
-            return _to_the_rim(np.linalg.norm(np.cross(a, b), axis=2) / 2)
         return np.abs(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]) / 2
-
-
-def _to_the_rim(areas: Array) -> Array:
-    """A cell with a corner off the globe takes the area of the nearest whole one."""
-    from scipy.ndimage import distance_transform_edt
-
-    if (is_cut := ~np.isfinite(areas)).all() or not is_cut.any():
-        return areas
-    return np.asarray(areas[tuple(distance_transform_edt(is_cut, None, False, True))])

@@ -10,6 +10,7 @@ import shapely
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import ndtr
 
 import spatialkernel as sk
 
@@ -257,7 +258,62 @@ def test_a_rounded_map_ends_at_its_rim_and_counts_what_is_there(crs):
     raster = sk.intensity(points, "300km", crs=crs, resolution="100km")
     assert raster[[5, -6], [5, -6]].isnull().all()
     count = sk.expected_counts(raster, gpd.GeoSeries([WORLD], crs=4326)).item()
-    assert count == pytest.approx(len(points), rel=0.025)  # but for cells whose centres are outside
+    assert count == pytest.approx(len(points), rel=2e-3)
+
+
+def evenly(count=4000):
+    ranks = np.arange(count) + 0.5
+    lon, lat = ranks * 137.508 % 360 - 180, np.degrees(np.arcsin(2 * ranks / count - 1))
+    return pd.DataFrame({"lon": lon, "lat": lat})
+
+
+@pytest.mark.parametrize("crs", ["ESRI:54009", "ESRI:54030", "EPSG:6933"])
+@pytest.mark.parametrize(("km", "cell"), [(100, 500), (300, 400)])
+def test_counts_add_up_at_the_rim_and_the_poles_of_a_world_map(crs, km, cell):
+    points = evenly().query("abs(lon) > 172 or abs(lat) > 80")
+    raster = sk.intensity(points, km * 1e3, crs=crs, resolution=cell * 1e3)
+    count = sk.expected_counts(raster, gpd.GeoSeries([WORLD], crs=4326)).item()
+    assert count == pytest.approx(len(points), rel=0.01)
+
+
+HOLED = shapely.Point(100, 0).buffer(60) - shapely.Point(90, 10).buffer(25)
+
+
+@pytest.mark.parametrize("window", [HOLED, shapely.LineString([(-90, -40), (90, 43)]).buffer(1)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bandwidth": 2e4, "resolution": 5},
+        {"bandwidth": 3e5, "resolution": 5, "adaptive": True},
+        {"bandwidth": 1e5, "resolution": 5e5, "crs": "ESRI:54009"},
+    ],
+)
+def test_coarse_cells_add_up_in_a_window(window, options):
+    points = evenly()[shapely.contains_xy(window, *evenly().values.T)]
+    raster = sk.intensity(points, window=window, **options)
+    counts = sk.expected_counts(raster, gpd.GeoSeries([WORLD, window], crs=4326))
+    np.testing.assert_allclose(counts, len(points), rtol=2e-3)
+    lazy = sk.intensity(points, window=window, chunks=23, **options)
+    np.testing.assert_allclose(lazy, raster, atol=1e-6 * raster.max().item())
+
+
+def test_a_coarse_cell_at_an_edge_holds_its_share_of_the_cut_kernel():
+    point, window = pd.DataFrame({"lon": [1.0], "lat": [0.0]}), (0, -60, 170, 60)
+    raster = sk.intensity(point, RADIUS * 1e3 * np.radians(2), window=window, resolution=4)
+    first = sk.expected_counts(raster, shapely.box(0, -60, 4, 60)).item()
+    assert first == pytest.approx((ndtr(1.5) - ndtr(-0.5)) / ndtr(0.5), abs=0.01)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:3413", "EPSG:3035", "+proj=ortho +lat_0=60"])
+def test_a_regional_template_shows_its_part_of_a_worldwide_window(crs):
+    points, window = evenly(40000).query("lon > -20"), shapely.box(-20, -90, 180, 90)
+    middle = gpd.GeoSeries([shapely.Point(-20, 70)], crs=4326).to_crs(crs)
+    x, y = (at.item() + np.arange(-10, 11) * 3e5 for at in (middle.x, middle.y))
+    like = xr.DataArray(np.zeros((21, 21)), {"y": y, "x": x}).rio.write_crs(crs)
+    raster = sk.intensity(points, 1e5, window=window, like=like)
+    disc = middle.buffer(1.5e6)
+    inside = shapely.contains_xy(disc.to_crs(4326).item(), *points.values.T).sum()
+    assert sk.expected_counts(raster, disc).item() == pytest.approx(inside, rel=0.02)
 
 
 @pytest.mark.parametrize("crs", ["EPSG:6933", "+proj=eqc +lon_0=150"])

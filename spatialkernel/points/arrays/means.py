@@ -68,14 +68,14 @@ def bin_means(
     table = np.zeros((len(edges), max(shape) + 1))
     for axis, along in enumerate(edges):
         table[axis, : len(along)] = along * signs[axis]
-    out, offsets = np.zeros(shape[::-1]), _subpoints(len(edges), kind)
+    out, offsets = np.zeros(shape[::-1]), unit_draws(len(edges), kind)
     points, frames = read_only(points * signs), read_only(frames * signs[:, None])
     _bin(points, frames, weighing(weights), offsets, table, np.array(shape), power, out.reshape(-1))
     return out
 
 
 @cache
-def _subpoints(ndim: int, kind: int) -> Array:
+def unit_draws(ndim: int, kind: int) -> Array:
     """Evenly spread draws from the unit kernel, in opposite pairs."""
     from scipy.stats import qmc
 

@@ -9,6 +9,7 @@ from ..._core.arrays import Array
 from ..._core.crs import differ
 from ..inputs.windows import repaired, reprojected
 
+_STEP = 0.25  # degrees: a longer edge would cut across the rim of a rounded map
 _HAIR = 1e-7  # degrees: the seam itself lies on both sides of a map
 
 
@@ -47,7 +48,7 @@ def cut_at_the_seam(shapes: Array, source: Any, world: Any, argument: str) -> tu
         return shapes, source
     west, east = seam_of(world)
     shapes = on_one_turn(in_degrees(shapes, source, world.geodetic_crs, argument), west - _HAIR)
-    inside = (west, -90), (east, 90)
+    shapes, inside = shapely.segmentize(shapes, _STEP), ((west, -90), (east, 90))
     return shapely.transform(shapes, lambda corners: corners.clip(*inside)), world.geodetic_crs
 
 

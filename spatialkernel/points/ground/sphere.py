@@ -1,5 +1,6 @@
 """Run an estimator on the sphere, onto a grid or given places. The points are held in memory."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,80 +9,120 @@ import xarray as xr
 from ..._core.arrays import Array
 from ..._core.arrays.sphere import LatitudeBands
 from ..._core.chunks.parts import Region, apply_to, regions
-from ..._core.crs import globe_radius
 from ..blocks import PointBlock, merge
-from ..estimators import Estimator, KernelSums, Tally
-from ..inputs.study import report_left_out
+from ..cells import SLIVER
+from ..estimators import Estimator, KernelSums, Tally, Term
+from ..inputs.study import tallied
+from ..labels import window_coordinate
 from ..layout import Layout
 from ..targets import CellGrid, Places, Target, tiling
-from .sphere_cells import cell_means, is_coarse
+from .sphere_cells import SphereCells, on_the_globe
+from .sphere_shares import Shares, among_coarse_cells
 from .sphere_window import SphereSummer, SphereWindow
 
 _THREAD_CELLS = 2**16
-_ASTRAY = 0.01  # of the globe's radius
+
+
+@dataclass(frozen=True)
+class _Sources:
+    """A term's points and weights that are summed at places, and the others' shares of cells."""
+
+    points: Array
+    weights: Array | None
+    shares: Shares | None = None
 
 
 def evaluate_on_sphere(
-    estimator: Estimator, target: Target, layout: Layout
+    estimator: Estimator, target: Target, layout: Layout, deviation: float
 ) -> dict[str, xr.DataArray]:
     study, layers = layout.study, (len(estimator.variables), estimator.maps)
-    chunks = layout.chunks_of(target.shape, *layers)
+    chunks, window = layout.chunks_of(target.shape, *layers), study.locate()
+    assert isinstance(window, SphereWindow)
+    cells = None
+    if isinstance(target, CellGrid) and target.edges:
+        cells = SphereCells.of(target, window, study.crs)
+        if layout.adds_up:
+            cells = cells.for_counts(deviation, layout.holds == "conserved counts")
+        if cells.map.counts_wholes and estimator.edge:  # as in the plane, Diggle's adds up
+            estimator = replace(estimator, edge="diggle")
+    counted = cells if layout.adds_up else None
     blocks = study.blocks if chunks is None else study.blocks.lazy()
-    whole = blocks.fold(merge, len(blocks)).map(_counted, estimator, not study.has_warned)
-    settings = (target, estimator, study.locate(), layout.adds_up, study.dtype)
+    whole = blocks.fold(merge, len(blocks))
+    sources = whole.map(_all_sources, estimator, window, counted, not study.has_warned)
+    settings = (target, estimator, window, counted, study.dtype)
     if chunks is None:
         strips = regions(tiling(target.shape, _THREAD_CELLS))
-        values = np.concatenate(apply_to(whole, _tile, strips, *settings).items, axis=2)
+        values = np.concatenate(apply_to(sources, _tile, strips, *settings).items, axis=2)
     else:
-        tiles = apply_to(whole, _tile, regions(chunks), *settings)
+        tiles = apply_to(sources, _tile, regions(chunks), *settings)
         values = tiles.to_array((*((size,) for size in layers), *chunks), study.dtype)
     fields = layout.on_target(values, target, estimator.variables)
-    if not isinstance(target, Places):  # its values are per unit area of the sphere
-        fields = {k: v.assign_attrs(working_crs=study.crs.to_wkt()) for k, v in fields.items()}
-    return fields
+    if isinstance(target, Places):
+        return fields
+    coords = {}
+    if cells is not None and cells.map.window is not None:
+        outline = cells.map.from_cells(cells.map.window)
+        coords = window_coordinate(outline, cells.map.crs, cells.map.counts_wholes)
+    attrs = {"working_crs": study.crs.to_wkt()}  # the values are per unit area of the sphere
+    return {name: field.assign_coords(coords).assign_attrs(attrs) for name, field in fields.items()}
 
 
-def _counted(block: PointBlock, estimator: Estimator, warn: bool) -> tuple[PointBlock, Tally]:
-    tally = Tally.of(block, estimator.categories)
-    if warn:
-        report_left_out(tally)
-    return block, tally
+def _all_sources(
+    block: PointBlock,
+    estimator: Estimator,
+    window: SphereWindow,
+    cells: SphereCells | None,
+    warn: bool,
+) -> tuple[list[_Sources], Tally]:
+    sources = [_sources(term, block, estimator, window, cells) for term in estimator.terms]
+    return sources, tallied(block, estimator.categories, warn)
 
 
-def _on_the_globe(target: Target) -> Places:
-    """Beyond its rim, a projection may give the places of its other side. Those become NaN."""
-    places = target.places
-    if not isinstance(target, CellGrid) or target.warp is None or target.warp[0].is_geographic:
-        return places
-    crs, back = target.warp[0], target.from_plane(places.points)[:, 0].reshape(places.shape)
-    misses = np.abs(back - target.axes[0]) * crs.axis_info[0].unit_conversion_factor
-    is_astray = misses.reshape(-1, 1) > _ASTRAY * globe_radius(crs)
-    return Places(np.where(is_astray, np.nan, places.points), places.shape)
+def _sources(
+    term: Term,
+    block: PointBlock,
+    estimator: Estimator,
+    window: SphereWindow,
+    cells: SphereCells | None,
+) -> _Sources:
+    if cells is None or not (coarse := among_coarse_cells(cells, term.kernel, block.points)).any():
+        return _Sources(*estimator.sources(term, block, window)[1:])
+    binned, summed = (block.take(np.flatnonzero(kind)) for kind in (coarse, ~coarse))
+    _, points, weights = replace(estimator, edge=None).sources(term, binned, window)
+    shares = Shares.of(cells, term, points, weights, estimator.edge is not None)
+    return _Sources(*estimator.sources(term, summed, window)[1:], shares)
 
 
 def _tile(
-    counted: tuple[PointBlock, Tally],
+    counted: tuple[list[_Sources], Tally],
     region: Region,
     target: Target,
     estimator: Estimator,
     window: SphereWindow,
-    adds_up: bool,
+    cells: SphereCells | None,
     dtype: Any,
 ) -> Array:
-    (block, tally), part = counted, target.part(region)
-    places = _on_the_globe(part)
-    sums = KernelSums(estimator, places, window)
-    inside = np.flatnonzero(places.masks(window)[0])
+    (sources, tally), part = counted, target.part(region)
+    is_whole = cells is not None and cells.map.counts_wholes
+    if cells is None:
+        places, covered = part if isinstance(part, Places) else on_the_globe(part), np.ones(())
+    else:
+        places, covered = cells.covered(region)
+    shown = covered > SLIVER if is_whole else places.masks(window)[0]
+    sums = KernelSums(estimator, places, window, [shown])
+    inside = np.flatnonzero(shown.ravel() & np.isfinite(places.points).all(axis=1))
     bands = LatitudeBands.of(np.radians(places.points[inside]))
-    for term in estimator.terms:
-        _, points, weights = estimator.sources(term, block, window)
-        if adds_up and is_coarse(target, term.kernel, window.radius):
-            sums.add(term, cell_means(part, term, points, weights, window.radius))
-            continue
-        summer = SphereSummer(term.summed, window.radius, tails=isinstance(target, Places))
-        found = summer.at(points, weights, bands)
-        values = np.zeros((len(found), len(places.points)))
-        values[:, inside] = found
-        sums.add(term, values.reshape(len(found), *places.shape))
+    if cells is not None and any(own.shares for own in sources):
+        areas = (cells.map.areas(region) * (1 if is_whole else covered)).clip(1e-100)
+    for term, own in zip(estimator.terms, sources, strict=True):
+        power = 1 + term.is_squared
+        values = np.zeros((term.powers, *places.shape))
+        if len(own.points):
+            summer = SphereSummer(term.summed, window.radius, tails=isinstance(target, Places))
+            values.reshape(term.powers, -1)[:, inside] = summer.at(own.points, own.weights, bands)
+        sums.add(term, values * covered**power if is_whole else values)
+        if cells is not None and own.shares is not None:
+            means = own.shares.counts(region, cells.turn) / areas**power
+            sums.add(term, means, is_corrected=True)
     out = np.empty((len(estimator.variables), estimator.maps, *places.shape), dtype)
     return sums.finish(tally, range(estimator.maps), out)

@@ -10,12 +10,12 @@ import xarray as xr
 from ..._core.arrays import Array
 from ..._core.crs import globe_radius, length_unit, transform
 from ..._core.units import converts, factor, quantity
+from ..grids import MAX_CELLS_AN_AXIS
 from ..inputs.study import Study
 from ..inputs.templates import Template
 from .longitudes import seam_of
 
 _DEFAULT_CELLS = 720, 2880  # along the longer side: usually, and at most
-_MOST_CELLS = 2**24  # along a side
 _MOST_DEGREES = 90  # a greater bare resolution is in metres; cells so small would be too many
 
 
@@ -50,7 +50,7 @@ def sphere_template(study: Study, resolution: Any, width: float) -> Template:
             low = origin + cell * np.floor((low - origin) / cell + 1e-6)
             sides = np.minimum(cell * np.ceil((high - low) / cell - 1e-6), 360)
     counts = np.ceil(sides / cell - 1e-6).clip(1)
-    if counts.max() > _MOST_CELLS:
+    if counts.max() > MAX_CELLS_AN_AXIS:
         raise ValueError(
             f"resolution={resolution!r} makes {counts.prod():.3g} cells; give a coarser one"
         )

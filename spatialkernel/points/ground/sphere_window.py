@@ -64,22 +64,24 @@ class SphereWindow(ObservationWindow):
         within = (
             np.append(0, (rings[1:] + rings[:-1]).cumsum()) * math.pi * angles[1] * self.radius**2
         )
+        masses, near = np.full(len(places), within[-1]), self.is_near(places, reach)
+        if near.any():
+            vectors = unit_vectors(*np.radians(places[near]).T)
+            masses[near] *= mass_in_polygon(self._arcs(reach), vectors, angles, within / within[-1])
+        return masses
+
+    def is_near(self, places: Array, reach: float) -> Array:
+        """Whether the outline may come within this angle of each place."""
         if self.polygon is None:
-            return np.full(len(places), within[-1])
-        rows, columns = (
-            (places[:, 1] + 90).astype(int).clip(0, 179),
-            (places[:, 0] % 360).astype(int) % 360,
-        )
-        near = np.flatnonzero(self._clearances[rows, columns] < reach)
+            return np.zeros(len(places), bool)
+        rows = (places[:, 1] + 90).astype(int).clip(0, 179)
+        return np.asarray(self._clearances[rows, (places[:, 0] % 360).astype(int) % 360] < reach)
+
+    def _arcs(self, reach: float) -> Array:
+        """The outline in pieces that are short beside this angle, by piece, end and axis."""
         step = math.degrees(min(reach / 15, 0.05))
         outline = shapely.segmentize(shapely.simplify(self.polygon, step / 30), step)
-        edges = unit_vectors(*np.radians(edges_of(outline)).reshape(-1, 2, 2).transpose(2, 0, 1))
-        masses, vectors = (
-            np.full(len(places), within[-1]),
-            unit_vectors(*np.radians(places[near]).T),
-        )
-        masses[near] *= mass_in_polygon(edges, vectors, angles, within / within[-1])
-        return masses
+        return unit_vectors(*np.radians(edges_of(outline)).reshape(-1, 2, 2).transpose(2, 0, 1))
 
     @cached_property
     def _clearances(self) -> Array:
@@ -106,12 +108,11 @@ class SphereSummer:
         width = _width(self.kernel) / self.radius
         sums = SphereSums(np.radians(sources), min(width, 1e3), self.kernel.power, self.tails)
         columns = np.ones((len(sources), 1)) if weights is None else weights.T
-        if not isinstance(places, LatitudeBands):
-            found = sums(
-                columns, None if places is sources else LatitudeBands.of(np.radians(places))
-            )
+        if isinstance(places, LatitudeBands):
+            targets: LatitudeBands | None = places
         else:
-            found = sums(columns, places)
+            targets = None if places is sources else LatitudeBands.of(np.radians(places))
+        found = sums(columns, targets)
         return np.asarray(np.multiply(found.T, self.kernel.height, order="C"))
 
     def without_own(self, points: Array, weights: Array | None, sums: Array) -> Array:

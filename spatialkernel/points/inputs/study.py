@@ -208,6 +208,13 @@ def _bounding_window(
     return limits.window((low, high))
 
 
+def tallied(block: PointBlock, categories: int, warn: bool) -> Tally:
+    tally = Tally.of(block, categories)
+    if warn:
+        report_left_out(tally)
+    return tally
+
+
 def report_left_out(tally: Tally) -> None:
     reasons = {
         "with a missing or infinite coordinate or value": tally.missing,
