@@ -16,12 +16,13 @@ from .arrays.blend import blend_reach, blended_fits
 from .arrays.ladder import BATCH, FAST, Ladder
 from .arrays.noise.model import HALO_CELLS, NoiseModel
 from .arrays.pointwise import pointwise_levels
-from .arrays.pooled import Choice, pooled_levels, pooled_reach, widen_in_gaps
+from .arrays.pooled import Choice, pooled_levels, widen_in_gaps
 from .arrays.prepare import Inputs, Prepared, cautious, prepare
 from .arrays.results import Quantity, Results
 from .arrays.second_fit import narrow
-from .arrays.slabs import to_slabs, zero_slabs
+from .arrays.slabs import pieces, rows_of, to_slabs, zero_slabs
 from .arrays.specks import SPECK_MARGIN
+from .arrays.stages import pooled_reach
 from .arrays.weighting import weighting_reach
 
 # A tile's cells and its longest side. Exact fits need far more scratch for each cell.
@@ -197,19 +198,21 @@ class WindowFit:
         holes: Array | None,
         item: Window,
     ) -> None:
-        axes, errors, kept = (
-            self._axes,
-            self._has_errors,
-            within(item.core, data.components[0].core),
-        )
+        axes, errors, first = self._axes, self._has_errors, data.components[0]
         fit = as_angles(fits[0], fits[1], len(axes), errors) if self.noise.period else fits[0]
         pairs = zip(self.outputs, item.outputs, strict=True)
         ordered = sorted(pairs, key=lambda pair: pair[0].quantity in ("lower", "upper"))
-        for place, member in enumerate(members):
-            results = Results(data, choice, fit, axes, place, errors, self.level, holes, kept)
-            for output, out in ordered:
-                if output.member == member:
-                    results.write(output.quantity, output.axis, out)
+        kept = within(item.core, first.core)
+        has_rows = item.outputs[0].ndim == len(kept)  # unless they have several batch axes
+        for piece in pieces(first.core_shape) if has_rows else [slice(0, len(fit))]:
+            rows = rows_of(piece)
+            part = data.within(rows), choice.within(piece), fit[piece]
+            gaps = None if holes is None else holes[rows]
+            for place, member in enumerate(members):
+                results = Results(*part, axes, place, errors, self.level, gaps, kept)
+                for output, out in ordered:
+                    if output.member == member:
+                        results.write(output.quantity, output.axis, out[rows])
 
     def _groups(self, data: Prepared) -> Iterator[tuple[Sequence[int], Prepared]]:
         """The members that share their sums. Those with fixed widths share none."""

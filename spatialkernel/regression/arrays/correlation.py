@@ -1,7 +1,7 @@
 """How correlation between neighbouring cells changes the variance of a kernel sum."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -19,6 +19,7 @@ class Correlation:
 
     members: Sequence[Array]  # along each axis, the region of each cell
     lags: Mapping[int, Array]
+    _known: dict[tuple[int, float, int], Array] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -28,10 +29,11 @@ class Correlation:
         """kᵀRk / kᵀk by (derivative, *region), for the kernel k of a fit far from edges."""
         if axis not in self.lags:
             return np.ones((ORDERS, *self.shape))
-        overlaps = _overlaps(rung.width / rung.ladder.spacing, degree, len(self.lags[axis]))
-        return (1 + 2 * np.einsum("dk,k...->d...", overlaps, self.lags[axis])).clip(
-            _SMALLEST_FACTOR
-        )
+        if (key := (axis, rung.width, degree)) not in self._known:
+            overlaps = _overlaps(rung.width / rung.ladder.spacing, degree, len(self.lags[axis]))
+            factors = 1 + 2 * np.einsum("dk,k...->d...", overlaps, self.lags[axis])
+            self._known[key] = factors.clip(_SMALLEST_FACTOR).astype(self.lags[axis].dtype)
+        return self._known[key]
 
 
 def equivalent_kernel(width: float, degree: int, derivative: int, half: int) -> Array:

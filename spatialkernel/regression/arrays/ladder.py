@@ -12,6 +12,7 @@ from ..._core.arrays.separable import Band, interpolation, read_only
 # Narrow kernels reach this many cells, where a faint tail keeps slopes defined beside gaps.
 # The odd hundredths keep a cut-off from falling on a cell, where rounding would decide.
 MIN_REACH = 8.03
+NODE_SLACK = 1.2  # nodes lie further apart beside gaps
 
 
 class Precision(NamedTuple):
@@ -48,6 +49,10 @@ class Ladder:
         """The distance between nodes, or 0 where every cell is one."""
         step = width / self.precision.nodes_a_width
         return step if step > 1.9 * self.spacing else 0.0
+
+    def descent(self) -> float:
+        """How far from a cell lie the nodes that it descends from, rung by rung."""
+        return NODE_SLACK * sum(map(self.step, self.widths))
 
     def blocks(self, positions: Array, step: float) -> Array:
         """The number of each cell's block; blocks lie symmetrically about the anchor."""

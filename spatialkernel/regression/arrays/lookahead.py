@@ -15,6 +15,7 @@ from ..._core.arrays import Array
 from ..._core.arrays.jit import loop
 from ..._core.arrays.separable import apply_band, gaussian_average
 from .evidence import Curvature, curvature_tests, evidence, fit_plane
+from .ladder import Rung
 from .lanes import LANES, store
 from .moments import (
     INNER,
@@ -53,10 +54,11 @@ class Floors(NamedTuple):
         return stride * in_slots(self.blocks.members, LONE.cells)[slot][cells]
 
     def texture_at(self, core: Sequence[slice]) -> Array:
-        found = self.texture
-        for axis in reversed(range(found.ndim)):
+        lead = self.blocks.members[0][core[0]]
+        found = self.texture[lead[0] : lead[-1] + 1]
+        for axis in range(found.ndim - 1, 0, -1):
             found = found.take(self.blocks.members[axis][core[axis]], axis)
-        return found
+        return found.take(lead - lead[0], 0)
 
 
 def look_ahead(data: Observations, factors: Sequence[float], aim: int | None) -> Floors:
@@ -66,8 +68,8 @@ def look_ahead(data: Observations, factors: Sequence[float], aim: int | None) ->
     floors = np.zeros((len(factors), len(data.axes), *blocks.shape), data.dtype)
     finest = [max(sum(rung.step > 0 for rung in rungs) - 1, 0) for rungs in data.rungs]
     runs = [
-        [Nodes.whole(rung) for rung in rungs[: last + 2]]
-        for rungs, last in zip(data.rungs, finest, strict=True)
+        [_near_core(rung, core) for rung in rungs[: last + 2]]
+        for rungs, core, last in zip(data.rungs, data.core, finest, strict=True)
     ]
     plan, tests = curvature_tests(data, in_slots(runs, [LONE])[1:], aim)
     for test, axis in enumerate(data.axes):
@@ -92,10 +94,19 @@ def look_ahead(data: Observations, factors: Sequence[float], aim: int | None) ->
     return Floors(blocks, floors.reshape(*floors.shape[:3], -1), texture)
 
 
+def _near_core(rung: Rung, core: slice) -> Nodes:
+    """The nodes that bear on the floors of a walk to the core. Most of a halo's do not."""
+    ladder, x = rung.ladder, rung.positions
+    reach = ladder.descent() + POOL_REACH * _AREA_ALONG * rung.width + 2 * rung.step
+    reach += _BLOCK_CELLS * ladder.spacing
+    first, stop = x[rung.cells].searchsorted([x[core.start] - reach, x[core.stop - 1] + reach])
+    return Nodes(rung, int(first), int(stop))
+
+
 def _evidence(
     sums: Sums, tests: Curvature, test: int, nodes: Sequence[Nodes], levels: Sequence[int]
 ) -> Array:
-    shape, dtype = [run.stop for run in nodes], sums.fields.dtype
+    shape, dtype = [run.stop - run.first for run in nodes], sums.fields.dtype
     slabs = np.empty((slab_count(shape[0]), 1, math.prod(shape[1:]), LANES), dtype)
     _, outer, inner = in_slots(levels, 0)
     _evidence_everywhere(sums, tests, test, outer, inner, slabs)

@@ -46,6 +46,14 @@ class Prepared(NamedTuple):
     strips: Strips | None  # of a curtain, which may have shadows
     wild: Wild | None
 
+    def within(self, rows: slice) -> "Prepared":
+        """With these rows of the core as the core."""
+        return self._replace(
+            components=[own.within(rows) for own in self.components],
+            missing=None if self.missing is None else self.missing[rows],
+            wild=self.wild and self.wild.within([rows]),
+        )
+
     def restore(self, estimate: Array) -> None:
         """Give the core's estimate, once scaled back, what else was taken from the data."""
         if self.offset:

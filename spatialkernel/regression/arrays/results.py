@@ -79,10 +79,11 @@ class Results:
             out[np.isnan(self._variance())] = np.nan
         elif not is_error and axis is None:
             data.restore(out)
-            if data.strips is not None and data.strips.rows.size:
-                levels = self._levels(0, self._empty())[data.strips.rows]
+            profiles = self._observed.core[0]
+            if data.strips is not None and (rows := data.strips.rows(profiles)).size:
+                levels = self._levels(0, self._empty())[rows]
                 widths = self._observed.ladders[0].width_at(levels) / self._step(0)
-                self._shadows = data.strips.darken(out, widths, data.scale)
+                self._shadows = data.strips.darken(profiles, out, widths, data.scale)
         if is_error and axis is None and data.wild is not None:
             out[data.wild.cells] = np.hypot(out[data.wild.cells], data.wild.errors * data.scale)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,12 +40,21 @@ class Observations:
 
     def __post_init__(self) -> None:
         self.shape, self.dtype = tuple(map(len, self.positions)), self.fields.dtype
-        self.core_shape = tuple(part.stop - part.start for part in self.core)
         self.axes = [axis for axis, ladder in enumerate(self.ladders) if ladder.smoothed]
         self.rungs = [
             [Rung(ladder, width, x) for width in ladder.widths]
             for ladder, x in zip(self.ladders, self.positions, strict=True)
         ]
+
+    def within(self, rows: slice) -> "Observations":
+        """The same data, with these rows of the core as their core."""
+        own, lead = copy(self), range(self.shape[0])[self.core[0]][rows]
+        own.core = (slice(lead.start, lead.stop), *self.core[1:])
+        return own
+
+    @property
+    def core_shape(self) -> tuple[int, ...]:
+        return tuple(part.stop - part.start for part in self.core)
 
     @property
     def is_complete(self) -> bool:

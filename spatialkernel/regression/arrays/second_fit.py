@@ -1,6 +1,7 @@
 """Cells that the first fit got wrong are given narrower widths, to be fitted again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ..._core.arrays.jit import jit
 from .noise.blocks import mean, ramp
 from .prepare import Prepared
 from .sample import VARIANCE, Observations
-from .slabs import MARGIN, OWN, from_slabs
+from .slabs import MARGIN, OWN, from_slabs, pieces, rows_of
 from .specks import speck_shares
 from .weighting import square_blocks
 
@@ -31,25 +32,30 @@ def narrow(
     lines = np.zeros((len(first.shape), 3))
     for axis in first.axes:
         lines[axis] = first.ladders[axis].levels_of_power(_NARROWEST, -2 / len(first.axes))
-    for member, factor in enumerate(factors):
-        for own, fit in zip(data.components, fits, strict=True):
-            place = member * fit.shape[1] // len(factors)
-            estimate = from_slabs(fit, place, np.empty(own.core_shape, own.dtype))
-            shares = _shares(data, own, estimate, factor).reshape(len(estimate), -1)
-            if shares.any():
-                changed = np.full_like(levels, _UNCHANGED) if changed is None else changed
-                _deepen(
-                    shares, lines, member, levels.reshape(by_member), changed.reshape(by_member)
-                )
+    given = _given_variance(data)
+    for piece in pieces(first.core_shape):
+        part = data.within(rows_of(piece))
+        for member, factor in enumerate(factors):
+            for own, fit in zip(part.components, fits, strict=True):
+                place = member * fit.shape[1] // len(factors)
+                estimate = from_slabs(fit[piece], place, np.empty(own.core_shape, own.dtype))
+                usual = given(own.core) if given else _usual_variance(part, estimate)
+                shares = _shares(part, own, estimate, usual, factor).reshape(len(estimate), -1)
+                if shares.any():
+                    changed = np.full_like(levels, _UNCHANGED) if changed is None else changed
+                    maps = (whole.reshape(by_member)[piece] for whole in (levels, changed))
+                    _deepen(shares, lines, member, *maps)
     if changed is not None:
         for fit in fits:
             _clear(changed.reshape(by_member), fit.reshape(by_member))
     return changed
 
 
-def _shares(data: Prepared, own: Observations, estimate: Array, factor: float) -> Array:
+def _shares(
+    data: Prepared, own: Observations, estimate: Array, usual: Array | None, factor: float
+) -> Array:
     """From 0 to 1 over the core, how far each cell is a speck or wild."""
-    shares, noise = speck_shares(own, estimate, _usual_variance(data, estimate), factor), data.noise
+    shares, noise = speck_shares(own, estimate, usual, factor), data.noise
     if noise is not None and noise.level.heavy.any():
         shares *= ramp(noise.blocks.at_cells(noise.level.heavy, own.core), _HEAVY, 0)
     if data.wild is not None:
@@ -59,18 +65,23 @@ def _shares(data: Prepared, own: Observations, estimate: Array, factor: float) -
 
 def _usual_variance(data: Prepared, estimate: Array) -> Array | None:
     """A low cell's own shot noise is low too, so the test takes that of the cells around."""
-    own = data.components[0]
-    if own.counts:
+    if data.noise is None:  # counts
         return estimate
-    if data.noise is None:
-        blocks = square_blocks(own.ladders, own.positions)
-        sums = [blocks.sums(a) for a in (own.field(VARIANCE), np.ones(own.shape, own.dtype))]
-        return blocks.at_cells(blocks.across(mean(*sums)), own.core)
     if not data.noise.level.gain.any():
         return None
     out = np.empty_like(estimate)
-    data.noise.variance(estimate, own.core, out)
+    data.noise.variance(estimate, data.components[0].core, out)
     return out
+
+
+def _given_variance(data: Prepared) -> Callable[[Sequence[slice]], Array] | None:
+    """Likewise for given noise: its local mean, in any part of the window."""
+    own = data.components[0]
+    if own.counts or data.noise is not None:
+        return None
+    blocks = square_blocks(own.ladders, own.positions)
+    sums = [blocks.sums(a) for a in (own.field(VARIANCE), np.ones(own.shape, own.dtype))]
+    return partial(blocks.at_cells, blocks.across(mean(*sums)))
 
 
 @jit

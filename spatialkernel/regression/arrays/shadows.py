@@ -46,15 +46,21 @@ class Strips:
         is_plain = ramp(mean(np.abs(self.total), np.sqrt(self.variance)), *_PLAIN)
         self.behind = self._cloudiness(mean(self.total, self.weight) * gates * is_plain)
         self.behind *= self._receding()[:, None]
-        self.rows = np.flatnonzero(self.behind[data.core[0]].any(axis=1))
+        if self.behind.any():
+            self.lit = self._nearby(mean(self.total, self.weight), (1 - self.behind) * self.weight)
 
-    def darken(self, estimate: Array, widths: Array, scale: float) -> Shadows:
-        """Take from the `estimate` of whole profiles what their own cells plainly lack.
+    def rows(self, profiles: slice) -> Array:
+        """Which of them have a cloud."""
+        return np.flatnonzero(self.behind[profiles].any(axis=1))
+
+    def darken(self, profiles: slice, estimate: Array, widths: Array, scale: float) -> Shadows:
+        """Take from the `estimate` of whole `profiles` what their own cells plainly lack.
 
         It is `scale` times a fit of the data. The `widths` of its `rows` count profiles.
         """
-        data, own = self.data, self.data.core[0].start + self.rows
-        fit, behind = np.nan_to_num(estimate[self.rows]), self.behind[own]
+        data, rows = self.data, self.rows(profiles)
+        own = profiles.start + rows
+        fit, behind = np.nan_to_num(estimate[rows]), self.behind[own]
         borrowed = behind[:, self.blocks.members[1]] * ramp(widths, *_MIXING) * fit.clip(0)
         weight = (1 if data.is_complete else data.field(WEIGHTS)[own]) / scale
         lack = self._sums(weight * fit) - self.total[own]
@@ -62,16 +68,15 @@ class Strips:
         is_dim, error = self._dimness(own)
         is_shadow = is_dim * ramp(lost / doubt, 0, 1)
         left = (1 - lost) * ramp((1 - lost) / doubt, *_NOT_BLACK)
-        estimate[self.rows] -= is_shadow * (1 - left.clip(_DARKEST)) * borrowed
-        return Shadows(self.rows, borrowed, np.minimum(doubt, error))
+        estimate[rows] -= is_shadow * (1 - left.clip(_DARKEST)) * borrowed
+        return Shadows(rows, borrowed, np.minimum(doubt, error))
 
     def _dimness(self, profiles: Array) -> tuple[Array, Array]:
         """From 0 to 1, how plainly they are dimmer than the lit ones nearby; and the error.
 
         That tells better than the fit whether there is a shadow, but not how deep it is.
         """
-        lit = self._nearby(mean(self.total, self.weight), (1 - self.behind) * self.weight)
-        lit, error = (lit * self.weight)[profiles], np.sqrt(self.variance[profiles])
+        lit, error = self.lit[profiles] * self.weight[profiles], np.sqrt(self.variance[profiles])
         lack = np.maximum(lit - self.total[profiles], -_OWN_CLOUD * error)
         is_air = self.behind[profiles] * ramp(mean(lit, error), *_AIR)
         dimming, doubt = self._regression(lack, is_air * lit, profiles)

@@ -5,6 +5,7 @@ row by row. The lanes at either end repeat the neighbouring slabs' nodes, for po
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +29,32 @@ from .lanes import (
 MARGIN = 2
 OWN = LANES - 2 * MARGIN
 TILE = LANES * LANES
+# Work that needs no halo is done a piece at a time, so that its temporaries stay in the cache.
+_PIECE_CELLS, _PIECE_SLABS = 2**19, 4
 
 
 def slab_count(nodes: int) -> int:
     return -(-nodes // OWN)
+
+
+def fits_a_piece(slabs: int, rows: int) -> bool:
+    return slabs <= _slabs_a_piece(rows)
+
+
+def pieces(shape: Sequence[int]) -> list[slice]:
+    """Runs of slabs that cover an array. A series is one, as its cells need their neighbours."""
+    slabs = slab_count(shape[0])
+    size = _slabs_a_piece(math.prod(shape[1:])) if len(shape) > 1 else slabs
+    return [slice(first, first + size) for first in range(0, slabs, size)]
+
+
+def _slabs_a_piece(rows: int) -> int:
+    return max(_PIECE_CELLS // (OWN * rows), _PIECE_SLABS)
+
+
+def rows_of(piece: slice) -> slice:
+    """The nodes of the lead axis that these slabs own."""
+    return slice(piece.start * OWN, piece.stop * OWN)
 
 
 def lane_nodes(first: int, stop: int) -> Array:

@@ -4,6 +4,7 @@ Each is set aside before the fit and given back after it, so that the cells arou
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,15 @@ class Wild(NamedTuple):
     shares: Array
     heights: Array  # what was set aside
     errors: Array  # its standard deviation
+
+    def within(self, box: Sequence[slice]) -> "Wild | None":
+        """Those in a box, counted from its corner. It may leave out the last axes."""
+        kept, cells = self.shares > 0, list(self.cells)
+        for axis, part in enumerate(box):
+            kept &= (cells[axis] >= part.start) & (cells[axis] < part.stop)
+            cells[axis] = cells[axis] - part.start
+        found = Wild(tuple(i[kept] for i in cells), *(own[kept] for own in self[1:]))
+        return found if kept.any() else None
 
 
 def set_aside(data: Observations) -> Wild | None:
@@ -47,15 +57,7 @@ def set_aside(data: Observations) -> Wild | None:
         field[cells] = np.where(
             shares > 0, usual + (1 - shares) * (field[cells] - usual), field[cells]
         )
-    return _in_core(Wild(cells, shares, heights, errors), data)
-
-
-def _in_core(wild: Wild, data: Observations) -> Wild | None:
-    kept = wild.shares > 0
-    for index, part in zip(wild.cells, data.core, strict=True):
-        kept &= (index >= part.start) & (index < part.stop)
-    cells = tuple(i[kept] - part.start for i, part in zip(wild.cells, data.core, strict=True))
-    return Wild(cells, *(own[kept] for own in wild[1:])) if kept.any() else None
+    return Wild(cells, shares, heights, errors).within(data.core)
 
 
 def _neighbours(field: Array, cells: tuple[Array, ...], axes: list[int]) -> Array:

@@ -107,11 +107,13 @@ class EstimatedNoise(NamedTuple):
         self, signal: Array, part: tuple[slice, ...], out: Array, most: Array | None = None
     ) -> None:
         """For this signal, in a part of the window. `most` gets a factor for unseen gain."""
+        before, after, share = self.blocks.between(part[0])
+        first, stop = before[0], after[-1] + 1
         level = Level._make(
-            np.ascontiguousarray(a[(slice(None), *part[1:])]).reshape(len(a), -1)
+            np.ascontiguousarray(a[(slice(first, stop), *part[1:])]).reshape(stop - first, -1)
             for a in self.level
         )
-        between, rows = self.blocks.between(part[0]), out.reshape(len(out), -1)
+        between, rows = (before - first, after - first, share), out.reshape(len(out), -1)
         anomaly = np.zeros(len(out), out.dtype) if self.anomaly is None else self.anomaly[part[0]]
         _log_levels(level.log_level, level.loading, anomaly, between, rows)
         np.exp(out, out=out)
