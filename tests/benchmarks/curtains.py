@@ -5,11 +5,12 @@ import runpy
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, uniform_filter1d
 from skimage.restoration import denoise_tv_chambolle
 
 import spatialkernel as sk
@@ -159,6 +160,23 @@ def bench_skies():
 
 def bench_own_sky():
     _report_zones(sk.datasets.sky, 0)
+
+
+def bench_long_correlation():
+    """The instrument filters the whole return, so the truth is filtered too."""
+    for axis, cells in (0, 15), (0, 30), (0, 60), (1, 10), (1, 25):
+        running_mean, scores = partial(uniform_filter1d, size=cells, axis=axis), []
+        for seed in SEEDS:
+            day = sk.datasets.sky(1440, step=15, seed=seed)
+            for name in "signal", "truth":
+                day[name].values = running_mean(day[name].values)
+            day.sd.values = np.sqrt(running_mean(day.sd.values.astype(float) ** 2) / cells)
+            fit = day.signal.kernel.rodeo()
+            scores.append([skies.errors(day, fit.estimate.values), skies.intervals(day, fit)[0]])
+        errors, covered = np.swapaxes(scores, 0, 1)
+        label = f"Means of {cells} {('profiles', 'gates')[axis]}"
+        report(f"{label}: error over the raw data's, {skies.ZONES}", _span(errors, ".2f"), "1")
+        report(f"{label}: coverage", _span(covered, ".0%"), "90%")
 
 
 def bench_real():

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 import spatialkernel as sk
 
-from .helpers import curtain, grid
+from .helpers import assert_same_fit, curtain, grid
 
 
 def correlated(data, dim, width=1.3):
@@ -105,6 +105,53 @@ def test_noise_that_is_correlated_in_time(kind):
     assert fit.estimate.std() < 0.08
     fixed = data.kernel.local_polynomial({"time": "4min", "range": 45})
     assert 0.85 < (fixed.estimate / fixed.stderr).std() < 1.15
+
+
+def interpolated(noise, times, axis):
+    return uniform_filter1d(noise.take(np.arange(noise.shape[axis]) // times, axis), times, axis)
+
+
+LONG = {
+    "15 profiles": lambda noise: uniform_filter1d(noise, 15, 0, mode="wrap"),
+    "60 profiles": lambda noise: uniform_filter1d(noise, 60, 0, mode="wrap"),
+    "interpolated": lambda noise: interpolated(noise, 25, 0),
+    "20 gates": lambda noise: uniform_filter1d(noise, 20, 1, mode="wrap"),
+    "a bell of 20 gates": lambda noise: gaussian_filter1d(noise, 6, 1, mode="wrap"),
+}
+
+
+@pytest.mark.parametrize("kind", LONG)
+def test_noise_that_is_correlated_far(kind):
+    sky = sk.datasets.sky(600, 300, step=15, seed=5)
+    noise = LONG[kind](np.random.default_rng(0).normal(size=sky.truth.shape))
+    sd = sky.sd.mean("time")
+    fit = (sky.truth + sd * sky.truth.copy(data=noise / noise.std())).kernel.rodeo()
+    assert (fit.noise / sd).median() == pytest.approx(1, abs=0.15)
+    assert (abs(fit.estimate - sky.truth) / sd).median() < 0.2  # 0.67 for the data
+    assert ((fit.lower < sky.truth) & (sky.truth < fit.upper)).mean() > 0.9
+
+
+def test_missing_cells_do_not_hide_a_long_correlation():
+    rng = np.random.default_rng(0)
+    noise = LONG["60 profiles"](rng.normal(size=(400, 200))) * 60**0.5
+    fit = curtain(noise).kernel.rodeo(mask=rng.random(noise.shape) > 0.1)
+    assert fit.noise.median() == pytest.approx(1, abs=0.2) and fit.estimate.std() < 0.5
+
+
+def test_what_could_be_eddies_or_noise_is_kept_with_the_error_bars_of_noise():
+    field = LONG["a bell of 20 gates"](np.random.default_rng(0).normal(size=(300, 200)))
+    fit = curtain(field).kernel.rodeo()
+    assert (fit.estimate - field).std() < 0.01 * field.std()
+    assert ((fit.lower < 0) & (fit.upper > 0)).mean() > 0.93
+
+
+def test_a_long_correlation_does_not_depend_on_chunks():
+    noise = np.random.default_rng(0).normal(size=(4500, 40))
+    data = curtain(LONG["60 profiles"](noise))
+    assert_same_fit(
+        data[:2600].kernel.rodeo().isel(time=slice(1000)),
+        data.kernel.rodeo().isel(time=slice(1000)),
+    )
 
 
 def test_the_background_changes_with_each_profile_where_it_dominates():

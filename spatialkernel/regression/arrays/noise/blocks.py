@@ -15,6 +15,7 @@ from ..ladder import Ladder
 POOL_REACH = 2.03  # in widths
 _WIDE = 6  # blocks
 _CELLS_AT_ONCE = 2**18  # few enough to stay in the cache
+_RECEDING = (1.5, 3.0)  # the noise's variance in the far half of the gates, over the near half's
 
 
 class Blocks:
@@ -174,6 +175,13 @@ def spread(coarse: Array, centres: Sequence[Array], targets: Sequence[Array]) ->
 def ramp(values: Array, low: float, high: float) -> Array:
     """From 0 at `low` to 1 at `high`."""
     return ((values - low) / (high - low)).clip(0, 1)
+
+
+def receding(variance: Array) -> Array:
+    """From 0 to 1 for each row. Only an instrument's noise grows with the range."""
+    half = (variance.shape[1] + 1) // 2
+    near, far = (np.median(part, axis=1) for part in (variance[:, :half], variance[:, -half:]))
+    return ramp(mean(far, near), *_RECEDING)
 
 
 def mean(total: Array, weight: Array) -> Array:

@@ -18,15 +18,18 @@ def mixed_difference(
     positions: Sequence[Array],
     lags: Mapping[int, int],
     period: float | None = None,
+    search: int = SEARCH,
 ) -> tuple[Array, Array]:
     """In these rows, a second difference along each axis in turn; and the one before the last.
 
-    A difference is a cell less the line through the cells a lag away, and NaN if those are missing.
+    A difference is a cell less the line through the cells a lag away, and NaN if those are missing,
+    as well as the `search` cells beyond them.
     """
     detail = before = values[rows]
     for k, (axis, lag) in enumerate(lags.items()):
         before, source = detail, detail if axis else values
-        detail = _combined(source, rows, positions[axis], axis, lag, False, 0 if k else period or 0)
+        turn = 0 if k else period or 0
+        detail = _combined(source, rows, positions[axis], axis, lag, False, turn, search)
     return detail, before if len(lags) > 1 else detail
 
 
@@ -36,12 +39,19 @@ def seen_by_difference(
     """The mean of the cells in a `mixed_difference`, weighted as their variances are in it."""
     result = values[rows]
     for axis, lag in lags.items():
-        result = _combined(result if axis else values, rows, positions[axis], axis, lag, True, 0)
+        result = _combined(result if axis else values, rows, positions[axis], axis, lag, True)
     return result
 
 
 def _combined(
-    values: Array, rows: slice, x: Array, axis: int, lag: int, squared: bool, period: float
+    values: Array,
+    rows: slice,
+    x: Array,
+    axis: int,
+    lag: int,
+    squared: bool,
+    period: float = 0,
+    search: int = SEARCH,
 ) -> Array:
     """Along the first axis, `values` are the whole window; along the others, just the rows."""
     part = slice(0, len(x)) if axis else rows
@@ -53,13 +63,22 @@ def _combined(
         read_only(values).reshape(planes, len(x), -1),
         out.reshape(planes, out.shape[axis], -1),
     )
-    _combine(source, read_only(x), int(part.start), int(lag), squared, float(period), target)
+    _combine(
+        source, read_only(x), int(part.start), int(lag), squared, float(period), search, target
+    )
     return out
 
 
 @jit
 def _combine(
-    values: Array, x: Array, first: int, lag: int, squared: bool, period: float, out: Array
+    values: Array,
+    x: Array,
+    first: int,
+    lag: int,
+    squared: bool,
+    period: float,
+    search: int,
+    out: Array,
 ) -> None:
     """As own + a (before - own) + b (after - own), less own for a difference: constants cancel."""
     width, keep = values.shape[2], values.dtype.type(squared)
@@ -84,22 +103,22 @@ def _combine(
             for j in range(np.uint64(i * width), np.uint64((i + 1) * width)):
                 result[j] = keep * own[j] + p * (before[j] - own[j]) + q * (after[j] - own[j])
                 broken += (result[j] != result[j]) & (own[j] == own[j])
-        for i in range(low, low + count if broken or period else 0):
-            _bridge(values[plane], x, i, lag, squared, period, out[plane, i - first])
+        for i in range(low, low + count if (broken and search) or period else 0):
+            _bridge(values[plane], x, i, lag, squared, period, search, out[plane, i - first])
 
 
 @inline
 def _bridge(
-    values: Array, x: Array, i: int, lag: int, squared: bool, period: float, out: Array
+    values: Array, x: Array, i: int, lag: int, squared: bool, period: float, search: int, out: Array
 ) -> None:
     """Redo one row with the nearest cells beyond missing neighbours, and the short way round."""
     for j in range(out.size):
         own = values[i, j]
         if own == own and (period or out[j] != out[j]):
             p, q = i - lag, i + lag
-            while values[p, j] != values[p, j] and p > max(i - lag - SEARCH, 0):
+            while values[p, j] != values[p, j] and p > max(i - lag - search, 0):
                 p -= 1
-            while values[q, j] != values[q, j] and q < min(i + lag + SEARCH, len(x) - 1):
+            while values[q, j] != values[q, j] and q < min(i + lag + search, len(x) - 1):
                 q += 1
             before, after = values[p, j] - own, values[q, j] - own
             if period:

@@ -1,6 +1,7 @@
 """Robust sums of second differences in each block, from which the noise's level is found."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from .variogram import difference_variance
 
 LONGEST_LAG = 6
 _DECORRELATED = 0.8  # the lag is the first at which a difference has this share of the variance
+# Differences of interpolated data are zero between the knots. Longer lags are taken while they have
+# less than this share, and grow by this much as the lag doubles; a running mean's only double.
+_FAR_LAGS, _SLIGHT, _STEEP = (LONGEST_LAG, 9, 13, 19, 28), 0.25, 4
 _TRIM = 3.5**2  # variances
 _KEPT_VARIANCE = 0.99389  # of a normal variable, after that trimming
 _TRIMMINGS = 2
@@ -96,6 +100,9 @@ def _lags(correlation: Array, size: int) -> Array:
     lags = np.ones(correlation.shape[1:], int)
     for lag in range(1, min(LONGEST_LAG, (size - 1) // 8)):
         lags += (lags == lag) & (difference_variance(correlation, lag) < _DECORRELATED)
+    for last, lag in pairwise(k for k in _FAR_LAGS if k <= (size - 1) // 8):
+        own, doubled = (difference_variance(correlation, k * last) for k in (1, 2))
+        lags[(lags == last) & (own < np.minimum(_SLIGHT, doubled / _STEEP))] = lag
     return lags
 
 

@@ -15,7 +15,7 @@ from .blocks import POOL_REACH, Blocks
 from .differences import SEARCH
 from .level import LEAST_SHARE, Level, Scales, noise_level
 from .measure import LONGEST_LAG, measure
-from .variogram import estimate_correlation
+from .variogram import Variograms
 
 HALO_CELLS = 3 * LONGEST_LAG + SEARCH
 
@@ -38,6 +38,8 @@ _BY_DIMENSIONS = {
 }
 # A lone profile gets shorter blocks, since its noise may grow fourfold within one.
 _PROFILE_BLOCKS, _FEWEST_CELLS = 8, 24
+# What could as well be signal has the error bars of noise, and the widths of 1% of that noise.
+_UNDECIDED = 1e4
 
 
 @dataclass(frozen=True)
@@ -128,27 +130,24 @@ def estimate_noise(
     """Missing values are NaN."""
     scales, axes = model.scales(ladders), model.long_axes(ladders)
     regions, blocks = (Blocks(ladders, positions, size) for size in (scales.region, scales.block))
-    lags = {
-        axis: regions.everywhere(model.correlation[axis], values.dtype)
-        if axis in model.correlation
-        else estimate_correlation(
-            values,
-            axis,
-            axes,
-            regions,
-            (scales.near, scales.vote),
-            axis == model.time_axis,
-            model.period,
-        )
-        for axis in axes
-    }
+    is_curtain = model.origin is not None and len(axes) == 2
+    variograms = Variograms(values, axes, regions, (scales.near, scales.vote), model.period)
+    lags, doubt = {}, np.zeros(regions.shape, values.dtype)
+    for axis in axes:
+        if axis in model.correlation:
+            lags[axis] = regions.everywhere(model.correlation[axis], values.dtype)
+        else:
+            lags[axis], own = variograms.correlation(axis, axis == model.time_axis, is_curtain)
+            np.maximum(doubt, own, out=doubt)
     background = None
-    if model.origin is not None and len(axes) == 2:
+    if is_curtain:
         background = profile_background(values, ladders, positions, model.period)
     by_block = {axis: regions.at_blocks(rho, blocks) for axis, rho in lags.items()}
     measured = measure(values, blocks, by_block, model.sizes, background, model.period)
     loading = np.zeros_like(measured.cells) if background is None else background.by_block(blocks)
     level = noise_level(measured, loading, blocks, scales, model.origin)
+    if doubt.any():
+        level.caution[...] *= blocks.across(regions.at_blocks(_UNDECIDED**doubt, blocks))
     lags = {axis: rho for axis, rho in lags.items() if rho.any()}
     correlation = Correlation(regions.members, lags) if lags else None
     return EstimatedNoise(blocks, level, background and background.anomaly, correlation)
