@@ -23,7 +23,7 @@ from .jobs import WIDEST_DIFFUSION, axis_kernel, fill_jointly, smooth_open_cells
 PlaneSmoother = Callable[[Array, slice], Array]
 
 _LEAST_WEIGHT = 1e-6  # a thousand times the error of a transform or a polynomial
-_LEAST_NARROW_WEIGHT = 1e-4  # ten times the dips round a diffused kernel one cell wide
+_LEAST_NARROW_WEIGHT = 1e-5  # ten times the dips round a diffused kernel one cell wide
 _NARROWEST = 1e-9  # radians: along a dimension that is not smoothed
 _GRAPH_BYTES, _NARROW_GRAPH_BYTES = 200, 550  # a cell
 _TILE_CELLS, _MOST_TILE_CELLS = 2**21, 2**23

@@ -168,7 +168,7 @@ def fill_jointly(
 
 def _diffusion(grid: Grid, widths: Sequence[float], barrier_shape: tuple[int, ...]) -> _Scheme:
     _refuse_many_turns(grid, widths)
-    halos, bound = {}, 0.0
+    halos, variances = {}, {}
     for (k, along), width in zip(grid.items(), widths, strict=True):
         positions = along.step * np.arange(along.size) if along.step else along.axis.positions
         seam = [positions[0] + along.period] if along.period else []
@@ -179,23 +179,25 @@ def _diffusion(grid: Grid, widths: Sequence[float], barrier_shape: tuple[int, ..
                 f"the smallest step of {along.axis.dim!r} ({finest:g}); drop repeated "
                 "coordinates, coarsen the data or narrow the kernel"
             )
-        bound += 4 * (width / finest) ** 2
+        variances[k] = float(width / finest) ** 2
         halos[k] = Halo(
             positions / width, _DIFFUSION_REACH, 4, along.period and along.period / width
         )
     shared = [k for k, size in enumerate(barrier_shape) if size == 1 and k not in grid]
     cells = math.prod(8 * halos[k].depth(along.size) for k, along in grid.items())
-    fill = partial(_fill_diffused, shared, bound)
+    fill = partial(_fill_diffused, shared, variances)
     return _Scheme(fill, halos, int(np.clip(cells, 2**20, 2**22)), 120 * len(grid))
 
 
-def _fill_diffused(shared: Sequence[int], bound: float, fill_gaps: bool, window: Window) -> None:
+def _fill_diffused(
+    shared: Sequence[int], variances: Mapping[int, float], fill_gaps: bool, window: Window
+) -> None:
     """Along the `shared` axes the barrier is the same, so their slices share one graph."""
     from .arrays.barriers import grid_diffusion
 
     values, barrier = window.inputs
     walls = barrier[tuple(slice(1 if k in shared else None) for k in range(values.ndim))]
-    diffusion = grid_diffusion(~walls, window.positions, bound)
+    diffusion = grid_diffusion(~walls, window.positions, variances)
     last = range(-len(shared), 0)
 
     def smooth(cells: Array, _: Array | None) -> Array:

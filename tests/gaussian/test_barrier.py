@@ -38,6 +38,21 @@ def test_far_from_the_barrier_the_kernel_is_the_gaussian():
     np.testing.assert_allclose(result, data.kernel.iterated_smooth(widths), atol=0.01 / 300)
 
 
+@pytest.mark.parametrize("width", [0.3, 0.7, 1, 1.7, 3, 5])
+def test_a_narrow_kernel_too_is_the_gaussian(width):
+    data = impulse(61)
+    plain, around = (data.kernel.iterated_smooth(width, barrier=b) for b in (None, data < 0))
+    assert abs(around - plain).max() < 0.012 * plain.max()
+
+
+def test_a_narrow_kernel_treats_the_axes_alike_and_stays_positive():
+    data, barrier = 1.0 * (noise(30, 30) > 2), noise(30, 30, seed=1).values > 0.5
+    result = data.kernel.iterated_smooth(1, barrier=barrier)
+    turned = data.copy(data=data.values.T.copy()).kernel.iterated_smooth(1, barrier=barrier.T)
+    assert_close(turned.values.T, result, 1e-9)
+    assert result.min() > -1e-7
+
+
 def test_uneven_cells_conserve_the_integral_and_damp_a_wave_rightly():
     x = np.cumsum(1 + 0.5 * np.sin(np.arange(300) / 9))
     wave = xr.DataArray(np.cos(x / 10), {"x": x})

@@ -79,12 +79,20 @@ def test_diffusion_is_the_gaussian_at_every_cell_when_few_cells_wide(cells, is_t
     assert abs(result - sk.iterated_smooth(data, f"{km}km")).max() < 0.02 * result.std()
 
 
+@pytest.mark.parametrize("cells", [0.75, 1, 1.3, 1.55])
+def test_narrow_diffusion_has_the_gaussians_peak(cells):
+    data, width = 0 * world(2), f"{cells * 222.4}km"
+    data[[8, 20, 45], [0, 60, 120]] = 1
+    plain = sk.iterated_smooth(data, width)
+    assert abs(sk.iterated_smooth(data, width, barrier=data > 9) - plain).max() < 0.01 * plain.max()
+
+
 @pytest.mark.parametrize("cells", [0.4, 0.7, 1, 1.2, 1.5])
 def test_narrow_diffusion_hardly_dips_and_fills_gaps_with_means(cells):
     data, width = world(2), f"{cells * 222.4}km"
     is_known = data.copy(data=np.random.default_rng(0).random(data.shape) < 0.004)
     land = continents(data)
-    assert sk.iterated_smooth(1.0 * is_known, width, barrier=land).min() > -3e-5
+    assert sk.iterated_smooth(1.0 * is_known, width, barrier=land).min() > -3e-6
     signs = np.sign(data).where(is_known)
     assert abs(sk.iterated_smooth(signs, width, barrier=land, fill_gaps=True)).max() < 1.1
 
@@ -357,4 +365,4 @@ def test_slivers_under_a_kernel_narrower_than_a_row():
 def test_one_crushed_cell_does_not_set_the_cost():
     metric = ground_graph.CellMetric(*np.ones((3, 9, 9)), wraps=False)
     metric.masses[4, 4] = 1e-9
-    assert ground_graph.ground_diffusion(metric, np.ones((9, 9), bool), 1.0).degree < 1000
+    assert ground_graph.ground_diffusion(metric, np.ones((9, 9), bool), 3.0).degree < 1000

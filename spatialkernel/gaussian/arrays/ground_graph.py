@@ -5,8 +5,8 @@ in a row grows without limit, and the cost with it. There a row's conductance is
 that skip cells instead: one of s cells needs 1/s² of the rate for the same variance.
 
 Links between cells damp short waves too little, which shows when a kernel is few cells wide. Then
-each direction's operator is raised to a higher order. For a wider kernel, a correction that is the
-same in every direction is enough, and costs nothing.
+each direction starts with explicit steps, and its operator is raised to a higher order. For a wider
+kernel, a correction that is the same in every direction is enough, and costs nothing.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from scipy import sparse
 
 from ..._core.arrays import Array
 from ..._core.arrays.diffusion import Diffusion
+from .explicit_steps import Step, around, later_series, step_shares
 
 Links = tuple[Array, Array, Array]  # two cells and a weight each
 
@@ -25,7 +26,8 @@ _LEAST_TOP_RATE = 64  # so that they are under a quarter of a width long
 _MIXING = 1 / 8  # of the top rate, on each shorter link, or the skipped cells would not mix
 _STIFFEST = 16  # times the top rate: a cell this fast only follows its neighbours
 NARROW, _NARROWER = 20, 8  # typical rates under which operators are of fourth and sixth order
-_COARSE = 0.75, 1.5  # rates between which that sets in: coarser cells would dip below zero
+_STEPPED, _STEPS = 2.5, 2  # under this typical rate, so many explicit steps make the kernel's core
+_COARSE = 0.75, 1.5  # without steps, orders rise between these rates, or cells would dip below 0
 _STILL = 1e-6  # a rate this low is that of a dimension which is not smoothed
 _TOLERANCE = 1e-8  # windows have polynomials of their own, and must agree
 
@@ -54,7 +56,7 @@ class CellMetric:
         return min(typical, default=_STILL)
 
 
-def ground_diffusion(metric: CellMetric, is_open: Array, typical_rate: float) -> Diffusion:
+def ground_diffusion(metric: CellMetric, is_open: Array, typical_rate: float) -> Step:
     """On the open cells, in C order."""
     top = max(_SLIVER * typical_rate, _LEAST_TOP_RATE)
     numbers = np.where(is_open, is_open.cumsum(dtype=np.int32).reshape(is_open.shape) - 1, -1)
@@ -75,30 +77,67 @@ def ground_diffusion(metric: CellMetric, is_open: Array, typical_rate: float) ->
         down.append((numbers.flat[metric.links[0]], numbers.flat[metric.links[1]], metric.links[2]))
     masses = np.broadcast_to(masses, is_open.shape)[is_open]
     matrix = partial(_matrix, masses=masses, most_rate=_STIFFEST * top)
-    if typical_rate < NARROW:
-        ways = (_raised(matrix(way), masses, typical_rate < _NARROWER) for way in (along, down))
-        weights, dispersion = sum(ways, matrix(others)), 0.0
-    else:  # cells of side h slow a wave's decay by about h²/16 of its square
-        weights, dispersion = matrix(along + down + others), 1 / (16 * typical_rate)
+    if typical_rate >= NARROW:  # cells of side h slow a wave's decay by about h²/16 of its square
+        return _diffusion(matrix(along + down + others), masses, 1 / (16 * typical_rate))
+    weights, directions = matrix(others), []
+    count = _STEPS if typical_rate < _STEPPED else 0
+    for way in map(matrix, (along, down)):
+        steps, rest = _split(way, masses, count)
+        rates = _strongest(way) / masses
+        series = later_series(rates, count)[: 1 + (typical_rate < _NARROWER)]
+        fade = 1 if count else np.interp(rates, _COARSE, (0, 1))
+        weights += _raised(rest, *(fade * term for term in series))
+        directions.append(steps)
+    return around(_diffusion(weights, masses, 0.0), directions)
+
+
+def _diffusion(weights: sparse.csr_array, masses: Array, dispersion: float) -> Diffusion:
     bound = float(np.max((weights.sum(axis=1) + abs(weights).sum(axis=1)) / masses))
     return Diffusion(weights, masses, 0.5, bound=bound, dispersion=dispersion, tolerance=_TOLERANCE)
 
 
-def _raised(weights: sparse.csr_array, masses: Array, has_cube: bool) -> sparse.csr_array:
-    """The weights of L + L²/12 (+ L³/90), where L is the second difference that these ones make.
+def _split(
+    weights: sparse.csr_array, masses: Array, count: int
+) -> tuple[list[Step], sparse.csr_array]:
+    """One direction's explicit steps, and the weights that they leave to diffusion."""
+    if not count:
+        return [], weights
+    own = masses.repeat(np.diff(weights.indptr))
+    shares = step_shares(weights.data / np.minimum(own, masses[weights.indices]), count)
+    rates = [_scaled(weights, share / (2 * own)) for share in shares]
+    steps: list[Step] = [partial(_step, part, part.sum(axis=1)[:, None]) for part in rates]
+    return steps, _scaled(weights, (1 - np.sum(shares, axis=0)).clip(0))
+
+
+def _step(rates: sparse.csr_array, totals: Array, values: Array) -> Array:
+    return np.asarray(values + (rates @ values - totals * values), values.dtype)
+
+
+def _scaled(weights: sparse.csr_array, factors: Array) -> sparse.csr_array:
+    return sparse.csr_array(
+        (weights.data * factors, weights.indices, weights.indptr), weights.shape
+    )
+
+
+def _strongest(weights: sparse.csr_array) -> Array:
+    return np.asarray(weights.max(axis=1).toarray().ravel())
+
+
+def _raised(
+    weights: sparse.csr_array, square: Array, cube: Array | None = None
+) -> sparse.csr_array:
+    """The weights of L + square L² (1 + cube L), where L is these ones' second difference.
 
     Powers of L keep to its paths, so they cross no wall, lose no mass and amplify no wave.
     """
-    strongest = weights.max(axis=1).toarray().ravel()
     generator = weights - sparse.diags_array(weights.sum(axis=1), format="csr")  # -L
-    shares = np.interp(strongest / masses, _COARSE, (0, 1))
-    twelfth = generator.copy()
-    twelfth.data *= (-shares / 12 / strongest.clip(1e-300)).repeat(np.diff(twelfth.indptr))
-    series = sparse.eye_array(len(masses), format="csr") + twelfth
-    if has_cube:
-        series += 12**2 / 90 * (twelfth @ twelfth)
+    entries, unit = np.diff(generator.indptr), -1 / _strongest(weights).clip(1e-300)
+    second = _scaled(generator, (square * unit).repeat(entries))
+    series = sparse.eye_array(len(square), format="csr") + second
+    if cube is not None:
+        series += _scaled(generator, (cube * unit).repeat(entries)) @ second
     total = generator @ series
-    total.data[total.indices == np.arange(len(masses)).repeat(np.diff(total.indptr))] = 0
+    total.data[total.indices == np.arange(len(square)).repeat(np.diff(total.indptr))] = 0
     return total
 
 
