@@ -23,6 +23,7 @@ Correlations: TypeAlias = Mapping[Any, Sequence[float]] | None
 Mask: TypeAlias = xr.DataArray | ArrayLike | None
 
 _LONGEST_PROFILE = 2**14  # gates; beyond this, windows could not hold whole profiles
+_HEIGHT = re.compile(r"height|(\b|_)(alt|z\b)", re.IGNORECASE)
 _FLAG_NAME = re.compile(r"quality|flag|(^|_)qc($|_)", re.IGNORECASE)
 _GOOD = re.compile(r"(^|_)(good|valid|ok|pass|passed)($|_)", re.IGNORECASE)
 _NOT_GOOD = re.compile(r"(^|_)(not|no|bad|outside)_", re.IGNORECASE)
@@ -78,7 +79,9 @@ def noise_model(
         is_time(axes[0]) and len(axes) == 2 and min(sizes) > 2 and sizes[1] <= _LONGEST_PROFILE
     )
     origin = _range_origin(axes[1]) if is_curtain else None
-    return NoiseModel(kind, sizes, lags, 0 if is_time(axes[0]) else None, origin, period)
+    is_height = is_curtain and bool(_HEIGHT.search(_names(layout.data, axes[1])))
+    time_axis = 0 if is_time(axes[0]) else None
+    return NoiseModel(kind, sizes, lags, time_axis, origin, period, is_height)
 
 
 def _kind(noise: Any, period: float | None) -> Literal["estimated", "given", "poisson"]:
@@ -93,6 +96,11 @@ def _kind(noise: Any, period: float | None) -> Literal["estimated", "given", "po
     if np.isscalar(noise) and not 0 < float(noise) < np.inf:  # type: ignore[arg-type]
         raise ValueError(f"noise={noise!r} must be a positive, finite standard deviation")
     return "given"
+
+
+def _names(data: xr.DataArray, axis: Axis) -> str:
+    attrs = data[axis.name].attrs if axis.name in data.coords else {}
+    return f"{axis.name} {attrs.get('standard_name', '')}"
 
 
 def _range_origin(axis: Axis) -> float:

@@ -96,6 +96,21 @@ def test_a_shadow_is_not_filled_in():
     assert (fit.lower[~opaque, 150:300] > 0).mean() > 0.9
 
 
+@pytest.mark.parametrize(
+    ("name", "first", "step", "power"),
+    [("altitude", 6000, -15, 2), ("height", 6000, -15, 0), ("range", 7e5, 15, 0)],
+)
+def test_shadows_seen_from_aircraft_and_satellites(name, first, step, power):
+    rng, r = np.random.default_rng(2), np.arange(1, 401)
+    truth, opaque = np.full((300, 400), 0.7), rng.random(300) < 0.15
+    truth[opaque, 104:108], truth[opaque, 108:] = 500, 0
+    data = curtain(truth + rng.normal(size=truth.shape) * 1.5 * (r / 150) ** power)
+    fit = data.assign_coords(range=first + step * r).rename(range=name).kernel.rodeo()
+    assert (fit.lower[opaque, 150:] > 0).mean() < 0.1
+    assert fit.estimate[opaque, 150:300].mean() < 0.15
+    assert (fit.lower[~opaque, 150:300] > 0).mean() > 0.9
+
+
 def test_intervals_allow_for_shot_noise_that_daylight_hides():
     rng, r = np.random.default_rng(3), np.arange(1.0, 201)
     photons = np.tile(4e4 / r**2, (250, 1))

@@ -112,7 +112,7 @@ def prepare(
             each.fields = store
             _weigh(each, present, weights, is_mean=inputs.counts is not None)
     is_curtain = adaptive and model.origin is not None and not model.period
-    strips = Strips(data, offset / scale) if is_curtain else None
+    strips = Strips(data, offset / scale, model) if is_curtain else None
     missing = None if present is None else ~present[core]
     return Prepared(inputs, components, offset, scale, is_clipped, missing, noise, strips, wild)
 

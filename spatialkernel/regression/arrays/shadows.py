@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.arrays import Array
-from .noise.blocks import Blocks, mean, ramp
+from .noise.blocks import Blocks, mean, ramp, receding
+from .noise.model import NoiseModel
 from .sample import VALUES, VARIANCE, WEIGHTS, Observations
 
 _PROFILES, _GATES = 64, 8  # in a block
@@ -18,7 +19,7 @@ _PLAIN = (4.0, 7.0)  # standard errors, from which a strip's return counts
 # Times the neighbours' summed return, which is about a quarter of an opaque cloud's: a profile's
 # own sum, and that of its brightest strip.
 _OPAQUE, _DENSE = (1.6, 3.0), (0.3, 0.7)
-_RECEDING = (1.5, 3.0)  # the noise's variance in the far half of the gates, over the near half's
+_DISTANT = 3  # the first range, over the span of the gates
 _MIXING = (0.4, 1.0)  # widths in profiles, between which a fit becomes its neighbours'
 _DIM, _NOT_BLACK = (1.5, 3.1), (0.5, 2.0)  # standard errors of the light that is lost, and left
 _OWN_CLOUD = 1.5  # standard errors above the lit strips, beyond which a strip says no more
@@ -35,7 +36,7 @@ class Shadows(NamedTuple):
 class Strips:
     """Sums over runs of gates in each profile of a window, whose data lack an `offset`."""
 
-    def __init__(self, data: Observations, offset: float) -> None:
+    def __init__(self, data: Observations, offset: float, model: NoiseModel) -> None:
         self.data, self.blocks = data, Blocks(data.ladders, data.positions, (_PROFILES, _GATES))
         self.total, self.variance = (self._sums(data.field(k)) for k in (VALUES, VARIANCE))
         gates = np.bincount(self.blocks.members[1]).astype(data.dtype)
@@ -44,8 +45,12 @@ class Strips:
         )
         self.total += offset * self.weight
         is_plain = ramp(mean(np.abs(self.total), np.sqrt(self.variance)), *_PLAIN)
-        self.behind = self._cloudiness(mean(self.total, self.weight) * gates * is_plain)
-        self.behind *= self._receding()[:, None]
+        plain = mean(self.total, self.weight) * gates * is_plain
+        self.behind = np.zeros_like(plain)
+        for share, way in zip(self._directions(model), (1, -1), strict=True):
+            if share.any():
+                cloudiness = self._cloudiness(plain[:, ::way], self.weight[:, ::way] > 0)
+                self.behind += share * cloudiness[:, ::way]
         if self.behind.any():
             self.lit = self._nearby(mean(self.total, self.weight), (1 - self.behind) * self.weight)
 
@@ -91,7 +96,7 @@ class Strips:
         total, weight = blocks.sum_along(0, terms)
         return mean(blocks.along(0, total), blocks.along(0, weight))
 
-    def _cloudiness(self, plain: Array) -> Array:
+    def _cloudiness(self, plain: Array, has_data: Array) -> Array:
         """From 0 to 1, how far the return before each strip outshines the dimmer profiles nearby.
 
         Theirs is summed without its sign, so that a field such as the wind shows no excess.
@@ -99,19 +104,24 @@ class Strips:
         before = np.pad(plain[:, :-1], [(0, 0), (1, 0)])
         size = np.abs(before).cumsum(axis=1)
         counts = size > 0
-        if not (has_data := self.weight > 0).all():
+        if not has_data.all():
             is_usual = has_data | (self._nearby(has_data, np.ones_like(plain)) < 0.5)
             counts &= np.logical_and.accumulate(is_usual, axis=1)
         scale = self._nearby(mean(np.ones_like(size), size), counts)
         total, peak = before.cumsum(axis=1), np.maximum.accumulate(before, axis=1)
         return ramp(total * scale, *_OPAQUE) * ramp(peak * scale, *_DENSE)
 
-    def _receding(self) -> Array:
-        """From 0 to 1 by profile. Only an instrument's noise grows with the range."""
+    def _directions(self, model: NoiseModel) -> tuple[Array, Array]:
+        """By (profile, 1) and from 0 to 1, whether a beam runs up the axis, and down it.
+
+        Noise grows away from an instrument, unless that is as distant as a satellite.
+        """
+        x = self.data.positions[1]
         by_block = mean(*(self.blocks.sum_along(0, a) for a in (self.variance, self.weight)))
-        half = (by_block.shape[1] + 1) // 2
-        near, far = (np.median(part, axis=1) for part in (by_block[:, :half], by_block[:, -half:]))
-        return self.blocks.along(0, ramp(mean(far, near), *_RECEDING))
+        up = self.blocks.along(0, receding(by_block))[:, None]
+        if model.is_height:
+            return up, 1 - up
+        return np.maximum(up, x[0] > _DISTANT * np.ptp(x)), 0 * up
 
     def _regression(self, values: Array, regressor: Array, profiles: Array) -> tuple[Array, Array]:
         """By (profile, 1), a coefficient and its standard error."""

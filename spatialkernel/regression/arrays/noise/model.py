@@ -52,6 +52,7 @@ class NoiseModel:
     time_axis: int | None = None
     origin: float | None = None  # of the range, if the array is a curtain
     period: float | None = None  # zero if the values are known not to wrap round
+    is_height: bool = False  # a curtain's gates are heights, so that its beam may point down
 
     def long_axes(self, ladders: Sequence[Ladder]) -> list[int]:
         return [a for a, size in enumerate(self.sizes) if size > 2 and ladders[a].smoothed]
