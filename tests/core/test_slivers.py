@@ -63,14 +63,17 @@ def test_values_are_dasks_own_whatever_the_history(history, chunks, side, inline
 
 
 @pytest.mark.parametrize(
-    "prepare",
+    ("prepare", "reads"),
     [
-        lambda data: data,
-        lambda data: data.isel(time=slice(7, -7), range=slice(3, None)),
-        lambda data: np.log10(1e6 * data * data["range"] ** 2).where(data > 0.1),
+        (lambda data: data, 6),
+        (lambda data: data.isel(time=slice(7, -7), range=slice(3, None)), 6),
+        (lambda data: np.log10(1e6 * data * data["range"] ** 2).where(data > 0.1), 6),
+        (lambda data: data.isel(time=slice(None, None, -1), range=slice(None, None, 2)), 6),
+        (lambda data: (2 * data).T.drop_isel(time=[5, 900]), 6),
+        (lambda data: data - data.isel(range=slice(-30, None)).mean("range"), 12),
     ],
 )
-def test_files_of_single_profiles_are_read_in_few_calls(prepare):
+def test_files_of_single_profiles_are_read_in_few_calls(prepare, reads):
     values = np.random.default_rng(0).random((3, 600, 2, 300), "f4")
     stores = list(map(Store, values))
     profiles = da.concatenate([da.from_array(store, (1, 1, 300), name=False) for store in stores])
@@ -80,10 +83,41 @@ def test_files_of_single_profiles_are_read_in_few_calls(prepare):
         return sk.iterated_smooth(prepare(data.isel(channel=1)), 2).values
 
     np.testing.assert_allclose(smoothed(profiles), smoothed(np.concatenate(values)), rtol=1e-5)
-    assert sum(store.reads for store in stores) <= 6
+    assert sum(store.reads for store in stores) <= reads
 
 
 def test_merging_slivers_leaves_the_trace_of_arithmetic_on_a_valid_range():
     profiles = da.from_array(Store(np.ones((1100, 300), "f4")), (1, 300), name=False)
     data = xr.DataArray(1000 * profiles, dims=("time", "range"), attrs={"valid_max": 2})
     np.testing.assert_allclose(sk.iterated_smooth(data, 2), 1000)
+
+
+def test_profiles_that_lie_far_apart_are_read_alone():
+    sizes = []
+
+    class Measured(Store):
+        def __getitem__(self, index):
+            sizes.append(self.values[index].size)
+            return self.values[index]
+
+    values = np.arange(4000.0).reshape(400, 10)
+    sparse = da.from_array(Measured(values), (1, 10), name=False)[::20]
+    np.testing.assert_array_equal(rechunked(sparse, ((10, 10), (10,)), {}), values[::20])
+    assert sum(sizes) == values[::20].size
+
+
+def test_a_running_sum_is_not_repeated_for_each_merged_chunk():
+    calls = []
+    ones = da.ones((60, 4), chunks=(1, 4)).map_blocks(
+        lambda x: calls.append(1) or x, meta=np.ones(0)
+    )
+    total = rechunked(ones.cumsum(0), ((5,) * 12, (4,)), {}).compute(scheduler="sync")
+    np.testing.assert_array_equal(total[:, 0], np.arange(1, 61))
+    assert len(calls) == 60
+
+
+def test_masks_survive_merging():
+    values = np.ma.masked_greater(np.arange(60.0).reshape(20, 3) % 7, 5)
+    flipped = da.from_array(values, (1, 3), asarray=False)[::-1]
+    merged = rechunked(flipped, ((10, 10), (3,)), {}).compute()
+    np.testing.assert_array_equal(merged.mask, values.mask[::-1])

@@ -1,7 +1,7 @@
 """Read neighbouring chunks of a stored array in one call, instead of joining them afterwards.
 
 That is possible where the graph reads, crops and concatenates, as `open_mfdataset` does, and then
-works cell by cell. Any other graph is left to dask's `rechunk`.
+works cell by cell. Any other graph is `fused`, which is slower.
 """
 
 import operator
@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 from dask.array.chunk import astype, getitem
-from dask.array.core import getter, getter_nofancy
 from dask.base import tokenize
 from dask.blockwise import Blockwise
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.layers import ArraySliceDep
-from dask.task_spec import Alias, DataNode, Task, TaskRef
+from dask.task_spec import Alias, Task, TaskRef
 
 from ..arrays import Array
+from .fused import fused
+from .stored import Store, stores_of
 
 Chunks = tuple[tuple[int, ...], ...]
 
@@ -47,7 +47,8 @@ def rechunked(array: da.Array, chunks: Chunks, done: dict[str, da.Array]) -> da.
     """`array.rechunk(chunks)`. `done` holds, by name, the operands that have been rechunked."""
     layer = array.dask.layers.get(array.name)
     if not _is_cell_by_cell(layer, array.dask.layers):
-        return _long_reads(array, chunks).rechunk(chunks)
+        long = _long_reads(array, chunks)
+        return (fused(array, chunks) if long is None else long).rechunk(chunks)
     for name in {name for name, axes in layer.indices if axes is not None} - done.keys():
         about = array.dask.layers[name].collection_annotations
         shape, meta = about["shape"], np.empty(0, about["dtype"])
@@ -76,15 +77,15 @@ def _broadcast(chunks: Chunks, shape: tuple[int, ...]) -> Chunks:
     return tuple((1,) if size == 1 else sizes for sizes, size in zip(chunks, shape, strict=True))
 
 
-def _long_reads(array: da.Array, chunks: Chunks) -> da.Array:
-    """The same values, cut only between files and between `chunks`; or else the array itself."""
+def _long_reads(array: da.Array, chunks: Chunks) -> da.Array | None:
+    """The same values, cut only between files and between `chunks`."""
     layers, edges = array.dask.layers, [[0, *accumulate(sizes)] for sizes in array.chunks]
-    stores = {name: starts for name, layer in layers.items() if (starts := _chunk_starts(layer))}
+    stores = stores_of(array.dask)
     placings: dict[Any, int] = {}
     labels = []
     for index in product(*map(range, array.numblocks)):
         if (found := _first_cell((array.name, *index), layers, stores)) is None:
-            return array
+            return None
         store, cell, kept = found
         for axis, along, k in zip(kept, edges, index, strict=True):
             cell[axis] -= along[k]
@@ -100,10 +101,7 @@ def _long_reads(array: da.Array, chunks: Chunks) -> da.Array:
             bisect_right(along, ends[0]) - 1 for along, ends in zip(edges, bounds, strict=True)
         )
         placing = listed[grid[tuple(first)]]
-        layer = layers[placing.store]
-        source, region = layer.indices[0][0], DataNode(None, placing.region(bounds))
-        source = source if isinstance(source, TaskRef) else DataNode(None, source)
-        tasks[key] = Task(key, layer.task.func, source, region, **layer.task.kwargs)
+        tasks[key] = stores[placing.store].read(key, placing.region(bounds))
     held = {source for placing in listed for source in array.dask.dependencies[placing.store]}
     graph = HighLevelGraph(
         {**{source: layers[source] for source in held}, name: tasks},
@@ -112,22 +110,14 @@ def _long_reads(array: da.Array, chunks: Chunks) -> da.Array:
     return da.Array(graph, name, [np.diff(along).tolist() for along in cuts], meta=array)
 
 
-def _chunk_starts(layer: Any) -> list[list[int]] | None:
-    """Along each axis, if the layer is one that `dask.array.from_array` makes."""
-    if isinstance(layer, Blockwise) and getattr(layer.task, "func", 0) in (getter, getter_nofancy):
-        for slices in layer.io_deps.values():
-            if isinstance(slices, ArraySliceDep):
-                return [[0, *accumulate(sizes)] for sizes in slices.chunks]
-    return None
-
-
 def _first_cell(
-    key: Any, layers: Mapping[str, Any], stores: Mapping[str, list[list[int]]]
+    key: Any, layers: Mapping[str, Any], stores: Mapping[str, Store]
 ) -> tuple[str, list[int], tuple[int, ...]] | None:
     """The store of a chunk, the chunk's first cell there, and the axes that it keeps."""
     if not isinstance(key[0], str):  # a task, in dask's old spelling
         return None
-    if starts := stores.get(key[0]):
+    if key[0] in stores:
+        starts = stores[key[0]].edges
         return key[0], list(map(list.__getitem__, starts, key[1:])), tuple(range(len(starts)))
     if not isinstance(layer := layers.get(key[0]), MaterializedLayer):
         return None
