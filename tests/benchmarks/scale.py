@@ -43,7 +43,8 @@ def day(profiles, gates):
 def command(line):
     """Its seconds and its peak memory in GB."""
     words = [*line.split(), "--overwrite"]
-    return run_measured(f"from spatialkernel.cli import main\nassert main({words}) == 0")
+    start = f"import sys\nsys.argv[1:] = {words}\nfrom spatialkernel.cli import main"
+    return run_measured(f"{start}\nassert main() == 0")
 
 
 def bench_day():
@@ -88,7 +89,12 @@ def bench_slivers():
     """Stored profile by profile, as instruments do, and opened with the file's own chunks."""
     jobs = {
         "rodeo": lambda data: sk.rodeo(data, slope="range"),
+        "rodeo, flipped": lambda data: sk.rodeo(data[:, ::-1]),
+        "rodeo, less a background": lambda data: sk.rodeo(data - data[:, -30:].mean("range")),
         "iterated_smooth": lambda data: sk.iterated_smooth(data, {"time": "30s", "range": 100}),
+        "iterated_smooth, flipped": lambda data: sk.iterated_smooth(
+            data[:, ::-1], {"time": "30s", "range": 100}
+        ),
         "iterated_smooth, cropped and masked": lambda data: sk.iterated_smooth(
             (1e6 * data[9:, 5:]).where(data[9:, 5:] > 0), {"time": "30s", "range": 100}
         ),

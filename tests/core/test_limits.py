@@ -263,7 +263,7 @@ def test_a_curtain_does_not_wait_for_a_series():
 
 
 @pytest.mark.usefixtures("small_process")
-@pytest.mark.parametrize(("memory", "rows"), [(10**9, 800), (10**8, 400)])
+@pytest.mark.parametrize(("memory", "rows"), [(10**9, 1200), (15 * 10**7, 800), (10**8, 400)])
 def test_blocks_shorten_where_their_outputs_would_not_fit(memory, rows):
     cores, values = [], da.zeros((2000, 200), chunks=(100, 100))
     job = Job(lambda window: cores.append(window.outputs[0].shape), [float] * 100)
@@ -271,3 +271,12 @@ def test_blocks_shorten_where_their_outputs_would_not_fit(memory, rows):
         outputs = map_windows(job, [values], [Halo(cells=400), Halo(cells=200)])
         stream({"v": xr.Variable(("y", "x"), outputs[0])}, lambda *_: None, report=lambda *_: None)
     assert max(cores) == (rows, 200)
+
+
+@pytest.mark.parametrize(("length", "rows"), [(2400, 1200), (3200, 800), (4800, 1200)])
+def test_blocks_lengthen_only_if_both_threads_stay_busy(length, rows):
+    cores, values = [], da.zeros((length, 20), chunks=(100, 20))
+    job = Job(lambda window: cores.append(len(window.outputs[0])), [float])
+    with sk.set_limits(threads=2):
+        map_windows(job, [values], [Halo(cells=400), Halo()])[0].compute()
+    assert max(cores) == rows

@@ -6,7 +6,6 @@ one task a chunk copies out, so that a chunk need not outlive its block or trave
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -18,17 +17,14 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..arrays import Array
-from .footprint import Footprint, declared
-from .limits import PROGRAM_BYTES, memory_budget, thread_limit
+from .blocks import fit_blocks
+from .footprint import declared
 from .repeat import repeated
 from .slivers import merged
-from .spans import Bounds, Read, Span, block_spans
-from .tiles import Extent, fit_tiles, tiles
+from .spans import Bounds, Read, Span
+from .tiles import tiles
 from .windows import Halo, Job, Windows, within
 
-# Chunks shorter than two halos are worked together, so that halos stay a minor cost. Blocks are
-# shorter only where one does not fit in memory otherwise.
-_HALOS_A_BLOCK = (2, 1, 0.5, 0.25)
 # Where more bytes than this would wait for their neighbours, stored chunks are read twice.
 _MOST_WAITING = 2**27
 
@@ -43,12 +39,8 @@ def lazy_windows(job: Job, arrays: Sequence[Any], halos: Sequence[Halo]) -> list
     if like.size == 0:
         return [da.empty(like.shape, dtype=dtype, chunks=like.chunks) for dtype in job.dtypes]
     arrays = [as_chunks(array, like.chunks) for array in arrays]
-    for length in _HALOS_A_BLOCK:
-        spans = block_spans(like, halos, job.tile_cells, length)
-        sides, need = _fit_memory(job, arrays, spans, halos)
-        if need.task_bytes + need.waiting_bytes <= memory_budget() - PROGRAM_BYTES:
-            break
-    token = tokenize(job, arrays, halos, length, sides)
+    spans, sides, need = fit_blocks(job, arrays, halos)
+    token = tokenize(job, arrays, halos, sides, [[span.writes[0][0] for span in a] for a in spans])
     work = f"{WORK}{token}"
     rims = [f"rim{k}-{token}" for k in range(len(arrays))]
     tasks = _block_tasks(work, job, sides, spans, [array.name for array in arrays], rims)
@@ -73,25 +65,6 @@ def as_chunks(array: Any, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
     compact = array[tuple(slice(0, 1) if flag else slice(None) for flag in spread)]
     small = tuple((1,) if flag else sizes for flag, sizes in zip(spread, chunks, strict=True))
     return da.broadcast_to(da.from_array(compact, small), array.shape, chunks)
-
-
-def _fit_memory(
-    job: Job, arrays: Sequence[da.Array], spans: Sequence[Sequence[Span]], halos: Sequence[Halo]
-) -> tuple[tuple[int, ...], Footprint]:
-    """The sides of the tiles, and what the largest block needs."""
-    block = []
-    for axis, halo, size in zip(spans, halos, arrays[0].shape, strict=True):
-        core = max(span.core.stop - span.core.start for span in axis)
-        padded = max(span.padded.stop - span.padded.start for span in axis)
-        block.append(Extent(core, max(halo.depth(size), (padded - core) // 2), padded))
-    read = sum(array.itemsize for array in arrays)
-    written = sum(np.dtype(dtype).itemsize for dtype in job.dtypes)
-    cells = math.prod(axis.size for axis in block)
-    held = Footprint(read * math.prod(a.longest for a in block) + written * cells, read * cells)
-    threads = min(thread_limit(), math.prod(map(len, spans)))
-    copying = replace(job, scratch_bytes=job.scratch_bytes + read)  # windows are put together
-    tiling = fit_tiles(copying, block, threads, memory_budget() - PROGRAM_BYTES, held.thread_bytes)
-    return tiling.sides, held._replace(task_bytes=held.task_bytes + tiling.scratch_bytes)
 
 
 def _read_twice(array: da.Array, spans: Sequence[Sequence[Span]]) -> bool:

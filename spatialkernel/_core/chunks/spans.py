@@ -37,17 +37,16 @@ class Span(NamedTuple):
 
 
 def block_spans(
-    array: da.Array, halos: Sequence[Halo], tile_cells: int, length: float
+    array: da.Array, halos: Sequence[Halo], shortest: Sequence[int]
 ) -> list[list[Span]]:
-    """For each axis, the blocks along it, which are at least `length` halos long."""
-    shortest = _shortest_block(array, halos, tile_cells, length)
+    """For each axis, the blocks along it."""
     return list(map(_spans, array.chunks, halos, shortest))
 
 
-def _shortest_block(
+def shortest_block(
     array: da.Array, halos: Sequence[Halo], tile_cells: int, length: float
 ) -> list[int]:
-    """The least length of a block along each axis. Small blocks grow where halos cost most."""
+    """Along each axis, `length` halos or more. Small blocks grow where halos cost most."""
     shape, depths = array.shape, list(map(Halo.depth, halos, array.shape))
     shortest = [  # where every window has the whole axis, cutting it would save nothing
         size if 2 * depth + 1 >= size else max(int(length * depth), 1)
