@@ -11,13 +11,13 @@ import numpy as np
 from .._core.arrays import Array
 from .arrays.block_powers import box_sides
 from .arrays.correlated_noise import fit_noise
+from .arrays.unmeasured import drop_unmeasured
 from .inputs import Image
 from .jobs import smooth_array
 
 _TILE_CELLS, _TILES = 2**19, 8  # the sample of a large image
 _MOST_TRIED = 400  # tiles, in the search for ones with data
 _FEWEST_CELLS = 30
-_WILD = 3  # times the 99th percentile of the steps between cells
 
 
 class KnownError:
@@ -44,11 +44,11 @@ class EstimatedError:
 
     def __init__(self, image: Image, dims: Sequence[Hashable]) -> None:
         tiles, sampled_share = _sample(_canonical(image, dims))
-        values = np.stack([tile.values for tile, _ in tiles]).astype(float)
+        values = np.stack([tile.values for tile, _ in tiles]).astype(float, order="C")
         values[~np.isfinite(values)] = np.nan
         if tiles[0][0].barrier is not None:
             values[np.broadcast_to([tile.barrier for tile, _ in tiles], values.shape)] = np.nan
-        values[_wild_cells(values, len(image.grid))] = np.nan
+        drop_unmeasured(values.reshape(-1, *values.shape[-len(image.grid) :]))
         _check_enough(int(np.isfinite(values).sum()))
         scale = float(np.nanstd(values)) or 1.0
         values = ((values - np.nanmean(values)) / scale).astype("float32", order="C")
@@ -76,23 +76,6 @@ class EstimatedError:
             terms = (values[scored] - fitted) ** 2 + draw[scored] * (2 * echo - draw[scored])
             total += np.nansum(terms, dtype=float)
         return total * self._factor
-
-
-def _wild_cells(values: Array, smoothed: int) -> Array:
-    """Hot pixels and undeclared fill values, alone or in pairs, whose squares rule any sum."""
-    axes, stride = range(-smoothed, 0), values.size // 2**18 | 1
-    steps = np.abs(np.concatenate([np.diff(values, axis=k).ravel()[::stride] for k in axes]))
-    if not (steps := steps[steps > 0]).size:
-        return np.zeros(values.shape, bool)
-    limit = _WILD * np.quantile(steps, 0.99, method="lower")
-    neighbours, towers = np.zeros((2, *values.shape), "int8")
-    for axis in axes:
-        step = np.moveaxis(np.diff(values, axis=axis), axis, 0)
-        known, rise = np.isfinite(step), (step > limit).astype("int8") - (step < -limit)
-        for side, sign in ((slice(1, None), 1), (slice(-1), -1)):
-            np.moveaxis(neighbours, axis, 0)[side] += known
-            np.moveaxis(towers, axis, 0)[side] += sign * rise
-    return np.abs(towers) >= np.maximum(neighbours - (neighbours > 2), 1)
 
 
 def _cell_size(image: Image) -> float:
@@ -128,14 +111,17 @@ def _sample(image: Image) -> tuple[list[tuple[Image, tuple[slice, ...]]], float]
         side // 8 if k in image.grid and side < shape[k] else 0 for k, side in enumerate(sides)
     ]
     scored = tuple(slice(m, side - m) for m, side in zip(margins, sides, strict=True))
-    tiles, tried = [], 0
+    tiles, blank, tried = [], [], 0
     for index in islice(_shuffled_tiles(shape, sides), _MOST_TRIED):
         tile, tried = _loaded(image, index), tried + 1
-        if np.isfinite(tile.values[scored]).any():
+        data = tile.values[scored][np.isfinite(tile.values[scored])]
+        if data.size and data.min() < data.max():
             tiles.append((tile, scored))
+        elif data.size:  # padding, unless the whole image is constant
+            blank = [(tile, scored)]
         if len(tiles) == _TILES:
             break
-    if not tiles:
+    if not (tiles := tiles or blank):
         _check_enough(0)
     return tiles, tried * tiles[0][0].values[scored].size / image.values.size
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ..gaussian.scenes import SAMPLE_IMAGES, relative_errors, sample_crop, sample_image
+import spatialkernel as sk
+
+from ..gaussian.scenes import PATCHES, SAMPLE_IMAGES, relative_errors, sample_crop, sample_image
 from .harness import report
 
 
@@ -42,3 +44,25 @@ def bench_crops():
 def bench_crops_own_range():
     """Of the crop's range, which in a flat part puts it below the photograph's own noise."""
     _crops(True, 63)
+
+
+def bench_fill_values():
+    """Crops in whole numbers, with a patch of 0, 255 or -9999, or with their top saturated."""
+    rng, ratios = np.random.default_rng(64), {}
+    while len(ratios) < 100:
+        name, noisy, truth = sample_crop(rng, (0.02, 0.04, 0.1, 0.25), False)
+        noisy, side = noisy.round(), max(noisy.shape)
+        patch, value = rng.choice([*PATCHES, "saturated"]), rng.choice([0, 255, -9999])
+        if patch == "saturated":
+            mask = noisy >= (value := noisy.quantile(0.75).round().item())
+        else:
+            mask = PATCHES[patch](*np.indices(noisy.shape) / side)
+        widths = [sk.smoothing_criterion(noisy.where(~mask, v)).idxmin() for v in (value, np.nan)]
+        errors = [
+            sk.smoothing_criterion(noisy.where(~mask), [float(width)], reference=truth).item()
+            for width in widths
+        ]
+        ratios[f"{name}, {patch}, {value:g}"] = errors[0] / errors[1]
+    worst, over = max(ratios, key=ratios.get), sum(ratio > 1.25 for ratio in ratios.values())
+    what = "squared error elsewhere with cv, the patch undeclared / masked, 100 crops"
+    report(what, f"{over} over 1.25, worst {ratios[worst]:.2f} ({worst})", "1.25")

@@ -27,6 +27,14 @@ NOISES = {
     "autoregressive along x": lambda white: signal.lfilter([1], [1, -0.75], white),
     "white and blurred": lambda white: white[::-1] + 7 * ndimage.gaussian_filter(white, 1.5),
 }
+PATCHES = {
+    "speck": lambda y, x: (abs(y - 0.4) < 0.015) & (abs(x - 0.3) < 0.015),
+    "column": lambda y, x: x == x[0, 20],
+    "diagonal": lambda y, x: x == y,
+    "border": lambda y, x: np.minimum(y, x) < 0.06,
+    "all but a disc": lambda y, x: np.hypot(y - 0.5, x - 0.5) > 0.25,
+    "blotches": lambda y, x: np.sin(40 * x + 9 * y**2) * np.sin(31 * y) > 0.4,
+}
 SAMPLE_IMAGES = (
     *(
         "astronaut",

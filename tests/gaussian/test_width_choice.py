@@ -6,9 +6,18 @@ from skimage.data import cell, hubble_deep_field, immunohistochemistry
 
 import spatialkernel as sk
 from spatialkernel.gaussian import errors as gaussian_errors
+from spatialkernel.gaussian.arrays.unmeasured import drop_unmeasured
 
 from .oracles import noise, separable_means
-from .scenes import NOISES, SCENES, excess_error, noisy_scene, relative_errors, sample_image
+from .scenes import (
+    NOISES,
+    PATCHES,
+    SCENES,
+    excess_error,
+    noisy_scene,
+    relative_errors,
+    sample_image,
+)
 
 
 @pytest.mark.parametrize("kind", NOISES)
@@ -135,10 +144,66 @@ def test_hot_pixels_do_not_change_the_width(kind, value):
     assert noisy.kernel.iterated_smooth("cv").attrs["bandwidth"] == pytest.approx(clean, rel=0.1)
 
 
+def without_unmeasured(image):
+    images = np.array([image], float)
+    drop_unmeasured(images)
+    return images[0]
+
+
+def in_bytes(scene, kind, level):
+    noisy = noisy_scene(scene, kind, level, 128, 1)[0]
+    return (255 * (noisy - noisy.min()) / np.ptp(noisy.values)).round()
+
+
+@pytest.mark.parametrize("patch", PATCHES)
+@pytest.mark.parametrize("value", [0, 255, -9999])
+@pytest.mark.parametrize(("kind", "level"), [("white", 0.05), ("blurred by 1", 0.7)])
+def test_patches_of_a_fill_value_are_found(patch, value, kind, level):
+    mask = PATCHES[patch](*np.mgrid[:128, :128] / 128)
+    found = np.isnan(without_unmeasured(in_bytes("blobs", kind, level).where(~mask, value)))
+    assert found[mask].all()
+    assert found[~mask].mean() < 0.01
+
+
+def test_scattered_values_are_fills_only_if_they_lie_far_from_the_data():
+    image, chance = in_bytes("waves", "white", 0.5), np.random.default_rng(0).random((128, 128))
+    marked = image.where(chance > 0.3, np.where(chance < 0.1, -9999, -8888))
+    np.testing.assert_array_equal(np.isnan(without_unmeasured(marked)), chance <= 0.3)
+    assert not np.isnan(without_unmeasured(image.where(chance > 0.3, 0))).any()
+
+
+def test_padding_and_saturation_do_not_change_the_width():
+    noisy = noisy_scene("waves", "blurred by 1", 1, 128, 0)[0]
+    clean = noisy.kernel.smoothing_criterion().attrs["bandwidth"]
+    padded, clipped = noisy.pad(x=30, constant_values=0), noisy.clip(max=noisy.quantile(0.7).item())
+    assert padded.kernel.smoothing_criterion().attrs["bandwidth"] == pytest.approx(clean, rel=0.1)
+    assert clean / 2 < clipped.kernel.smoothing_criterion().attrs["bandwidth"] < 2 * clean
+
+
+def test_the_sample_of_a_large_image_passes_over_its_padding(monkeypatch):
+    monkeypatch.setattr(gaussian_errors, "_TILE_CELLS", 64**2)
+    padded = noise(64, 64).pad(y=(0, 576), x=(0, 576), constant_values=0)
+    assert padded.kernel.smoothing_criterion([1]).attrs["noise"] == pytest.approx(1, rel=0.1)
+
+
+def test_zero_counts_and_the_ground_of_a_drawing_are_data():
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:128, :128]
+    dome = np.clip(1 - ((y - 60) ** 2 + (x - 50) ** 2) / 4000, 0, 1) ** 2
+    outline = ndimage.gaussian_filter(255.0 * (dome > 0.7), 2).round()
+    strokes = np.where(np.sin(x / 3 + np.sin(y / 9)) > 0.8, rng.integers(1, 255, x.shape), 0)
+    levels = (3 * dome + rng.normal(0, 0.2, x.shape)).round()
+    counts = rng.poisson(3 * dome), rng.poisson(0.02, x.shape)
+    for image in (*counts, outline, strokes, levels):
+        assert not np.isnan(without_unmeasured(image)).any()
+    for wet in (0.4, 0.7):
+        showers = rng.exponential(size=x.shape) * (rng.random(x.shape) < wet * (x > 40))
+        assert np.isnan(without_unmeasured(showers)[:, 45:]).mean() < 0.01
+
+
 def test_only_a_pixel_far_beyond_the_noise_is_wild():
     image = noise(128, 128).values
     image[[20, 60], [20, 60]] = 7, 20
-    assert np.argwhere(gaussian_errors._wild_cells(image, 2)).tolist() == [[60, 60]]
+    assert np.argwhere(np.isnan(without_unmeasured(image))).tolist() == [[60, 60]]
 
 
 def test_a_bright_line_is_signal():
