@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from .._core.arrays import Array
+from .cuts import FEWEST_CUTS
 from .fields import FieldOfView
 from .necks import split_at_necks
 from .runs import Runs
@@ -20,6 +21,7 @@ _SPARSE = 0.3  # not even wide lines leave grains less
 _DRAWN = 0.95  # the share of the pixels of thin lines that lie next to a grain
 _POCKETS = 0.005  # the share of the pixels of even lines that lie deeper than the lines are wide
 _UNEVEN = 0.025  # likewise for half as deep: 0.01 in wide lines, 0.07 between crowded particles
+_EVEN_GAPS = 0.75  # lower quartile over median: 0.65 between scattered particles, 0.85 for lines
 _LINEAR = 8  # the median axis ratio of fragments of lines
 _SMALLEST_FRAMED = 100  # pixels; in less, a particle may well fill a row
 _SAMPLE_SIDE = 800
@@ -154,6 +156,24 @@ def fills_field(field: FieldOfView, matrix: float) -> bool:
     if share <= CROWDED and not (between.any() and _share_deeper(between, 0.5) < _UNEVEN):
         return False
     return _median_ratio(~between, field, True) > ROUND
+
+
+def refuse_wide_lines(field: FieldOfView, matrix: float) -> None:
+    """Sections that seem to be particles, but are angular and all about one distance apart."""
+    between = _middle(field)[:_SAMPLE_SIDE, :_SAMPLE_SIDE] == matrix
+    if not between.any() or not _median_ratio(~between, field, False) > ROUND:
+        return
+    sections, count = ndimage.label(~between)
+    depth, nearest = ndimage.distance_transform_edt(between, return_indices=True)
+    zones = sections[tuple(nearest)]
+    is_midway = (zones[1:, 1:] != zones[:-1, 1:]) | (zones[1:, 1:] != zones[1:, :-1])
+    quartile, median = np.quantile(depth[1:, 1:][is_midway], [0.25, 0.5])
+    if count >= FEWEST_CUTS and quartile > _EVEN_GAPS * median:
+        raise ValueError(
+            f"cannot tell whether {field.name} shows particles in a matrix, or grains between "
+            f"boundaries that cover {between.mean():.0%} of it; give fill_boundaries=True for "
+            "grains, or fill_boundaries=False for particles"
+        )
 
 
 def are_drawn_lines(field: FieldOfView, matrix: float) -> bool:

@@ -13,7 +13,14 @@ from .calibration import PixelSize, pixel_sides
 from .fields import FieldOfView, Images, field_of_view, named_images
 from .necks import TracedSections, close_gaps, split_at_necks
 from .outlines import crossing_step, surfaces
-from .phases import are_drawn_lines, fills_field, is_binary, matrix_values, without_frame
+from .phases import (
+    are_drawn_lines,
+    fills_field,
+    is_binary,
+    matrix_values,
+    refuse_wide_lines,
+    without_frame,
+)
 from .runs import Runs
 
 _LEAST_PIXELS_ACROSS = 2
@@ -121,6 +128,8 @@ def segment(
         binary, grains = is_binary(field), fills_field(field, matrix)
         if crop is None:
             field = without_frame(field, matrix, grains)
+        if fill_boundaries is None and not grains:
+            refuse_wide_lines(field, matrix)
         splits = split if binary else False
         fills = (
             grains and are_drawn_lines(field, matrix)

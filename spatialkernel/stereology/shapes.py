@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, pdtr
 
 from .._core.arrays import Array
 from .band import SizeCurve, plain_curve
@@ -30,6 +30,7 @@ _WORTH_SAYING = 0.05  # the chance of the other shape
 _SMALL = 0.25
 _CORNER_CUTS = {"sections": 0.22, "chords": 0.42}  # the least share in a unit of size, near 0
 _SELDOM_LOST = 0.5
+_LOST, _BY_CHANCE = 0.7, 1e-5  # a share of the small cuts expected, and the chance of so few
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,26 @@ class ShapedEstimate:
 
 def shaped_estimate(histogram: SizeHistogram, evidence: ShapeEvidence) -> ShapedEstimate:
     """The estimate for the shape that is given or likeliest."""
-    share, ratio = _volume_fraction(histogram.cuts), evidence.axis_ratio
-    lacks_corners = _lacks_corner_cuts(histogram)
+    share = _volume_fraction(histogram.cuts)
+    shaped = _chosen(histogram, evidence, share)
+    if shaped.binned.shape == "grain" or not _has_lost_small_cuts(shaped):
+        return shaped
+    is_sparse = share is not None and share < CROWDED
+    if evidence.given == "auto" and evidence.axis_ratio is None and not is_sparse:
+        raise ValueError(
+            f"small {histogram.cuts.probe.cuts} are fewer than any particles give, so some were "
+            "lost, and the rest do not tell spheres from grains; give shape='grain' for a "
+            "polycrystal, or shape='sphere'"
+        )
+    return _as_shape(histogram.above(_SELDOM_LOST), "sphere", shaped.basis)
+
+
+def _chosen(
+    histogram: SizeHistogram, evidence: ShapeEvidence, share: float | None
+) -> ShapedEstimate:
+    ratio, lacks_corners = evidence.axis_ratio, _lacks_corner_cuts(histogram)
+    # Grains that lack small cuts have lost them in the boundaries, or they were not traced.
+    of_grains = histogram.above(_SELDOM_LOST) if lacks_corners else histogram
     if evidence.given != "auto":
         shape, basis = evidence.given, "given"
     elif evidence.fills_image:
@@ -71,16 +90,33 @@ def shaped_estimate(histogram: SizeHistogram, evidence: ShapeEvidence) -> Shaped
         shape, basis = "sphere", "the sections are round"
     elif ratio is not None and (share is None or share > CROWDED):
         shape, basis = "grain", "the sections are not round"
-    elif lacks_corners:
+    elif lacks_corners and not _is_filled(share):
         shape, basis = "sphere", "the sizes"
     else:
         # Many chords of spheres never get this far: they lack the short ones.
         sections = histogram.counts.sum() if histogram.cuts.probe is PLANE else 0
-        return _likelier(histogram, *_expectation(ratio is not None, share, sections))
-    if shape == "grain" and lacks_corners:  # they were lost in the boundaries, or not traced
-        histogram = histogram.above(_SELDOM_LOST)
+        return _likelier(of_grains, *_expectation(ratio is not None, share, sections))
+    return _as_shape(of_grains if shape == "grain" else histogram, shape, basis)
+
+
+def _as_shape(histogram: SizeHistogram, shape: str, basis: str) -> ShapedEstimate:
     binned = cut_counts(histogram, shape)
     return ShapedEstimate(binned, estimate(binned), basis)
+
+
+def _has_lost_small_cuts(shaped: ShapedEstimate) -> bool:
+    """Whether a table has clearly fewer than its large spheres would give, cut off centre."""
+    histogram = shaped.binned.histogram
+    small = histogram.edges[1:] <= _SELDOM_LOST
+    found, expected = (
+        np.cumsum(n[small]) for n in (shaped.binned.counts, shaped.estimate.expected)
+    )
+    is_short = (found < _LOST * expected) & (pdtr(found, expected) < _BY_CHANCE)
+    return not histogram.cuts.pixels and bool(is_short.any())
+
+
+def _is_filled(volume_fraction: float | None) -> bool:
+    return volume_fraction is not None and _FILLED[0] < volume_fraction < _FILLED[1]
 
 
 def _volume_fraction(cuts: Cuts) -> float | None:
@@ -104,7 +140,7 @@ def _expectation(
         return _EXPECTED, "the sections are not round"
     if volume_fraction is not None and volume_fraction < CROWDED:
         return -_SPARSE, "the cuts are sparse"
-    if volume_fraction is not None and _FILLED[0] < volume_fraction < _FILLED[1]:
+    if _is_filled(volume_fraction):
         return _EXPECTED, "the cuts fill the probe"
     return -max(_EXPECTED, _GROWTH * np.log1p(sections)), _ASSUMED
 

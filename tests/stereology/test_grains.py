@@ -183,6 +183,27 @@ def test_corner_cuts_that_were_not_traced_do_not_bias(script):
     assert fit.attrs["band_range"][0] > 3.8
 
 
+def seldom_small(x):
+    return x[np.random.default_rng(0).random(x.size) < (2 * x / np.median(x)) ** 3]
+
+
+def test_grains_without_their_small_cuts_are_not_taken_for_spheres(script):
+    x, grains = polyhedral_cuts(script, "sections", 3000)
+    with pytest.raises(ValueError, match=r"some were lost.*give shape='grain'"):
+        sk.stereology.unfold_sections(radii=seldom_small(x))
+    fit = sk.stereology.unfold_sections(radii=seldom_small(x), section_area=np.pi * (x**2).sum())
+    assert fit.attrs["shape"] == "grain"
+    assert pytest.approx(np.median(grains.diameters), rel=0.03) == fit.D50
+
+
+def test_spheres_without_their_small_cuts_are_unfolded_from_the_rest():
+    x, _ = study.TUNING["gamma 2"].observe("plane", 4000, np.random.default_rng(0))
+    whole, rest = (
+        study.unfold("plane", cuts, None, shape="sphere") for cuts in (x, seldom_small(x))
+    )
+    assert abs(rest.D50 - whole.D50) < 3 * rest.D50_stderr
+
+
 def test_perimeters_give_the_surface_of_any_shape():
     sides = np.random.default_rng(0).uniform(1, 5, 200)
     fit = sk.stereology.unfold_sections(areas=sides**2, perimeters=4 * sides, section_area=1e4)

@@ -83,6 +83,19 @@ def test_lines_that_cover_most_of_the_image_are_still_boundaries():
     assert pytest.approx(float(truth.D50), rel=0.08) == fit.D50
 
 
+@pytest.mark.parametrize("width", [7, 8])
+def test_still_wider_lines_are_not_silently_a_matrix(width):
+    labels = sk.datasets.random_grains(2000, diameter=20, seed=4).image()
+    lines = maximum_filter(labels, width) != minimum_filter(labels, width)
+    assert lines.mean() > 0.7
+    with pytest.raises(ValueError, match=r"particles in a matrix, or grains.*fill_boundaries=True"):
+        sk.stereology.unfold_image(lines)
+    assert (
+        "dark particles" in sk.stereology.unfold_image(lines, fill_boundaries=False).attrs["image"]
+    )
+    assert pytest.approx(20, rel=0.2) == sk.stereology.unfold_image(lines, fill_boundaries=True).D50
+
+
 def test_crowded_long_particles_are_not_grains():
     rng, image = np.random.default_rng(0), np.zeros((230, 230), bool)
     y, x = np.mgrid[-13:14, -13:14]
@@ -92,7 +105,7 @@ def test_crowded_long_particles_are_not_grains():
         place = image[int(top) :, int(left) :][:27, :27]
         place |= (distance < size) & ~place[distance < size + 1.2].any()
     assert 0.33 < image[13:-13, 13:-13].mean() < 0.5
-    assert not phases.fills_field(field(image[13:-13, 13:-13]), 0)
+    assert sk.stereology.unfold_image(image[13:-13, 13:-13]).attrs["image"] == "light particles"
 
 
 @pytest.mark.parametrize(("step", "is_refused"), [(2, True), (8, False)])
