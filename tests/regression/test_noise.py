@@ -162,6 +162,39 @@ def test_the_background_changes_with_each_profile_where_it_dominates():
     assert ratio[:, 10:30].std() < 0.15
 
 
+def layered(offsets):
+    t, r = np.ogrid[:400, :160]
+    truth = 30 * np.exp(-r / 20) + 2 * np.exp(-(((r - 90 - 20 * np.sin(t / 90)) / 6) ** 2))
+    noise = np.random.default_rng(0).normal(size=truth.shape)
+    return curtain(truth + offsets[:, None] + noise).kernel.rodeo(slope="time"), truth
+
+
+@pytest.mark.parametrize("sd", [1, 10])
+def test_an_offset_that_is_new_in_each_profile_is_noise(sd):
+    fit, truth = layered(np.random.default_rng(1).normal(0, sd, 400))
+    assert fit.noise.median() == pytest.approx(np.hypot(1, sd), rel=0.15)
+    assert (fit.estimate - truth).std() < 0.3 * sd
+    assert ((fit.lower < truth) & (truth < fit.upper)).mean() > 0.93
+    slope = np.gradient(truth, 30, axis=0)
+    assert ((fit.slope_time_lower < slope) & (slope < fit.slope_time_upper)).mean() > 0.93
+
+
+@pytest.mark.parametrize("kind", ["wave", "step", "flash"])
+def test_other_changes_of_whole_profiles_are_signal(kind):
+    t = np.arange(400)
+    change = 10 * {"wave": np.sin(t / 2), "step": t > 200, "flash": t == 200}[kind]
+    fit, truth = layered(change)
+    assert abs((fit.estimate - truth).mean("range") - change).max() < 1
+
+
+def test_deep_eddies_are_no_offset():
+    rng = np.random.default_rng(0)
+    eddies = 100 * gaussian_filter1d(rng.normal(size=(300, 160)), 80, axis=1)
+    assert (
+        curtain(eddies + rng.normal(size=eddies.shape)).kernel.rodeo().estimate - eddies
+    ).std() < 0.3
+
+
 def test_a_steady_background_gets_no_stripes():
     assert curtain(grid((500, 100)).values).kernel.rodeo().noise.mean("range").std() < 0.05
 

@@ -35,6 +35,12 @@ class Correlation:
             self._known[key] = factors.clip(_SMALLEST_FACTOR).astype(self.lags[axis].dtype)
         return self._known[key]
 
+    def along_profiles(self) -> Array:
+        """By (profile, 1), the factor on the variance of a sum over many of a curtain's gates."""
+        if 1 not in self.lags:
+            return np.ones((len(self.members[0]), 1))
+        return (1 + 2 * self.lags[1].sum(axis=0).mean(axis=1)).clip(1)[self.members[0], None]
+
 
 def equivalent_kernel(width: float, degree: int, derivative: int, half: int) -> Array:
     """A fit's weights on `half` even cells to either side; the width counts cells."""

@@ -12,6 +12,7 @@ from ..._core.arrays import Array
 from .angles import refuse_folded
 from .correlation import Correlation
 from .ladder import Ladder
+from .noise.jitter import Jitter, find_jitter
 from .noise.model import EstimatedNoise, NoiseModel, estimate_noise
 from .noise.spikes import add_spikes
 from .sample import VALUES, VARIANCE, WEIGHTS, Observations, empty_fields
@@ -45,6 +46,7 @@ class Prepared(NamedTuple):
     noise: EstimatedNoise | None
     strips: Strips | None  # of a curtain, which may have shadows
     wild: Wild | None
+    jitter: Jitter | None
 
     def within(self, rows: slice) -> "Prepared":
         """With these rows of the core as the core."""
@@ -94,6 +96,8 @@ def prepare(
     if model.kind == "estimated":
         noise = estimate_noise(data.field(VALUES), ladders, positions, model)
     _fill_variance(data, noise, inputs.noise, scale, model)
+    is_curtain = adaptive and model.origin is not None and not model.period
+    jitter = _take_jitter(data, noise) if is_curtain and noise is not None else None
     weights = present if inputs.counts is None else inputs.counts
     if adaptive and inputs.counts is None:
         data.profile_weights = profile_weights(noise)
@@ -111,10 +115,11 @@ def prepare(
         for each, store in zip(components, stores, strict=True):
             each.fields = store
             _weigh(each, present, weights, is_mean=inputs.counts is not None)
-    is_curtain = adaptive and model.origin is not None and not model.period
     strips = Strips(data, offset / scale, model) if is_curtain else None
     missing = None if present is None else ~present[core]
-    return Prepared(inputs, components, offset, scale, is_clipped, missing, noise, strips, wild)
+    return Prepared(
+        inputs, components, offset, scale, is_clipped, missing, noise, strips, wild, jitter
+    )
 
 
 @contextmanager
@@ -223,6 +228,13 @@ def refuse_negative_noise(sd: Array) -> None:
             f"noise is a standard deviation, but there is a value of {sd[negative][0]:g}; "
             "mask or mend it"
         )
+
+
+def _take_jitter(data: Observations, noise: EstimatedNoise) -> Jitter | None:
+    values = data.field(VALUES)
+    if (jitter := find_jitter(values, data.field(VARIANCE), noise)) is not None:
+        values -= jitter.offset
+    return jitter
 
 
 def _add_heavy_tails(data: Observations, noise: EstimatedNoise | None, model: NoiseModel) -> bool:

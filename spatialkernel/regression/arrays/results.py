@@ -86,6 +86,9 @@ class Results:
                 self._shadows = data.strips.darken(profiles, out, widths, data.scale)
         if is_error and axis is None and data.wild is not None:
             out[data.wild.cells] = np.hypot(out[data.wild.cells], data.wild.errors * data.scale)
+        if is_error and not axis and data.jitter is not None:
+            error = data.jitter.error(self._observed.core[0], axis is not None)
+            np.hypot(out, error * (data.scale / self._step(axis)), out=out)
 
     def _levels(self, axis: int, out: Array) -> Array:
         return from_slabs(self.choice.levels, self.member * out.ndim + axis, out)
@@ -97,6 +100,8 @@ class Results:
             out[...] = self.data.inputs.noise[self._observed.core]  # type: ignore[index]
         else:
             np.sqrt(self._variance(), out=out)
+            if self.data.jitter is not None:
+                np.hypot(out, self.data.jitter.sd[self._observed.core[0]], out=out)
             out *= self.data.scale
 
     def _variance(self) -> Array:

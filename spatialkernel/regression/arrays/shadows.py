@@ -126,8 +126,7 @@ class Strips:
     def _regression(self, values: Array, regressor: Array, profiles: Array) -> tuple[Array, Array]:
         """By (profile, 1), a coefficient and its standard error."""
         leverage, own = mean(regressor, self.variance[profiles]), self.data.correlation
-        if own is not None and 1 in own.lags:
-            inflation = (1 + 2 * own.lags[1].sum(axis=0).mean(axis=1)).clip(1)
-            leverage /= inflation[own.members[0][profiles], None]
+        if own is not None:
+            leverage /= own.along_profiles()[profiles]
         information = (leverage * regressor).sum(axis=1, keepdims=True) + 1e-9
         return (leverage * values).sum(axis=1, keepdims=True) / information, information**-0.5
