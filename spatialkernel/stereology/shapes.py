@@ -66,14 +66,7 @@ def shaped_estimate(histogram: SizeHistogram, evidence: ShapeEvidence) -> Shaped
     shaped = _chosen(histogram, evidence, share)
     if shaped.binned.shape == "grain" or not _has_lost_small_cuts(shaped):
         return shaped
-    is_sparse = share is not None and share < CROWDED
-    if evidence.given == "auto" and evidence.axis_ratio is None and not is_sparse:
-        raise ValueError(
-            f"small {histogram.cuts.probe.cuts} are fewer than any particles give, so some were "
-            "lost, and the rest do not tell spheres from grains; give shape='grain' for a "
-            "polycrystal, or shape='sphere'"
-        )
-    return _as_shape(histogram.above(_SELDOM_LOST), "sphere", shaped.basis)
+    return _chosen(histogram.above(_SELDOM_LOST), evidence, share)
 
 
 def _chosen(

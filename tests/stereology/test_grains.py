@@ -189,8 +189,9 @@ def seldom_small(x):
 
 def test_grains_without_their_small_cuts_are_not_taken_for_spheres(script):
     x, grains = polyhedral_cuts(script, "sections", 3000)
-    with pytest.raises(ValueError, match=r"some were lost.*give shape='grain'"):
-        sk.stereology.unfold_sections(radii=seldom_small(x))
+    unsure = sk.stereology.unfold_sections(radii=seldom_small(x))
+    assert "chance of grains" in unsure.attrs["shape_basis"]
+    assert abs(unsure.D50 - np.median(grains.diameters)) < 2 * unsure.D50_stderr
     fit = sk.stereology.unfold_sections(radii=seldom_small(x), section_area=np.pi * (x**2).sum())
     assert fit.attrs["shape"] == "grain"
     assert pytest.approx(np.median(grains.diameters), rel=0.03) == fit.D50
