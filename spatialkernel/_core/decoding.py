@@ -1,6 +1,7 @@
 """Which cells are missing and how values unpack: one rule, netCDF4's, for files and for arrays."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -156,7 +157,7 @@ def _number(attrs: Mapping[Any, Any], name: str, default: int) -> Any:
 
 
 def _coding_of(data: xr.DataArray) -> Coding:
-    attrs, encoding = data.attrs, data.encoding
+    attrs, encoding = data.attrs, _lost_packing(data) | data.encoding
     if data.dtype.kind == "b":
         return Coding(data.dtype)
     stored = np.dtype(encoding.get("dtype", data.dtype))
@@ -178,6 +179,24 @@ def _coding_of(data: xr.DataArray) -> Coding:
     return coding
 
 
+def _lost_packing(data: xr.DataArray) -> dict[str, Any]:
+    """A computed array keeps its range in stored integers, but only its file has their scale."""
+    limits = {name: data.attrs[name] for name in _LIMITS if name in data.attrs}
+    is_stored = any(np.asarray(limit).dtype.kind in "iu" for limit in limits.values())
+    if not is_stored or data.dtype.kind != "f" or "dtype" in data.encoding:
+        return {}
+    for source in {c.encoding.get("source") for c in data.coords.variables.values()} - {None}:
+        with (
+            suppress(OSError, KeyError, ValueError),
+            xr.open_dataset(source, decode_cf=False) as file,
+        ):
+            stored = file.variables[data.name]
+            if all(np.array_equal(stored.attrs[name], limit) for name, limit in limits.items()):
+                packing = {name: stored.attrs[name] for name in _PACKING if name in stored.attrs}
+                return packing and packing | {"dtype": stored.dtype}
+    return {}
+
+
 def _on_coordinates(data: xr.DataArray, key: str) -> bool:
     return any(key in coordinate.encoding for coordinate in data.coords.variables.values())
 
@@ -188,9 +207,8 @@ def _within_limits(data: xr.DataArray, values: Any, coding: Coding) -> Any:
     or else the values must tell which it was."""
     unlimited = replace(coding, low=None, high=None)
     layers = getattr(getattr(values, "dask", None), "layers", ())
-    if any(str(name).startswith(_ARITHMETIC) for name in layers):
-        return unlimited.decode(values)
-    if "dtype" in data.encoding:
+    is_rescaled = any(str(name).startswith(_ARITHMETIC) for name in layers)
+    if "dtype" in data.encoding and not is_rescaled:
         if not layers and _outgrow(values, coding, _MOSTLY):  # arithmetic in place leaves no trace
             raise ValueError(
                 f"most of {data.name or 'the array'!r} lies outside its valid range; if it was "
@@ -199,13 +217,38 @@ def _within_limits(data: xr.DataArray, values: Any, coding: Coding) -> Any:
         return coding.decode(values)
     odds = 0 if _on_coordinates(data, "dtype") else _MOSTLY  # a range given by hand is meant
 
+    name = data.name or "the array"
+    if not layers:
+        is_rescaled = not np.any(np.isfinite(values) & ~coding.beyond(values))
+
     def decode(block: Any) -> Any:
-        return (unlimited if _outgrow(block, coding, odds) else coding).decode(block)
+        if is_rescaled or _outgrow(block, coding, odds):
+            return _unmarked(unlimited.decode(block), name)
+        return coding.decode(block)
 
     if layers:
         return values.map_blocks(decode, meta=np.empty((0,) * values.ndim, coding.dtype))
-    is_inside = np.isfinite(values) & ~coding.beyond(values)
-    return decode(values) if is_inside.any() else unlimited.decode(values)
+    return decode(values)
+
+
+def _unmarked(values: Any, name: Any) -> Any:
+    """Refuse a repeated value further from the rest than they spread: a range had masked it."""
+    some = values.flat[:: values.size // _SAMPLE_CELLS | 1]
+    distinct, counts = np.unique(some[np.isfinite(some)], return_counts=True)
+    if distinct.size <= 2 * _FEW_MARKS:
+        return values
+    distinct = distinct.astype(float)
+    widest = int(np.diff(distinct).argmax()) + 1
+    parts = slice(widest), slice(widest, None)
+    marks, rest = parts if 2 * widest < distinct.size else parts[::-1]
+    is_apart = distinct[widest] - distinct[widest - 1] > np.ptp(distinct[rest])
+    if is_apart and counts[marks].size <= _FEW_MARKS and counts[marks].mean() >= 2:
+        raise ValueError(
+            f"{name!r} was rescaled, so its valid range no longer tells whether its cells of "
+            f"{distinct[marks][0]:g} are missing; mask them before you compute with it, or drop "
+            "the range's attributes if they are data"
+        )
+    return values
 
 
 def _outgrow(values: Any, coding: Coding, odds: int) -> bool:

@@ -16,6 +16,11 @@ from .decoding import decoded
 from .decoding import float_dtype as float_dtype
 
 CODE_MARKS = {"flag_values", "flag_masks", "flag_meanings", "flag_method"}
+_CODE_NAME = re.compile(r"(^|_)(qc|flags?)(_|$)", re.IGNORECASE)
+_CODE_LIST = re.compile(
+    r"(?<![\w.])0 ?[:=] ?[a-z].*(?<![\w.])1 ?[:=] ?[a-z]", re.IGNORECASE | re.DOTALL
+)
+_NO_UNITS = ("", "1", "none", "unitless")
 _CLASSES = re.compile(rb'<CategoryNames>|tableType="thematic"')  # in GDAL's .aux.xml
 
 
@@ -32,12 +37,18 @@ def holds_codes(data: xr.DataArray) -> bool:
 
 
 def are_codes(name: str, attrs: Mapping[Any, Any], stored: np.dtype[Any]) -> bool:
-    """By CF's attributes (3.5), an enumerated type, or the name that ARM gives quality checks."""
+    """By CF's attributes (3.5), an enumerated type, a name such as qc_beta, or a list of codes."""
+    texts = (str(attrs.get(key)) for key in ("long_name", "comment", "definition", "description"))
+    is_bare = str(attrs.get("units", attrs.get("unit", ""))).lower() in _NO_UNITS
     return (
         bool(attrs.keys() & CODE_MARKS)
         or str(attrs.get("standard_name")).endswith(("status_flag", "quality_flag"))
         or "enum" in (stored.metadata or {})
-        or (name.startswith("qc_") and stored.kind in "iu")
+        or (
+            stored.kind in "iu"
+            and (name.startswith("qc_") or (is_bare and bool(_CODE_NAME.search(name))))
+        )
+        or (is_bare and stored.kind != "b" and any(map(_CODE_LIST.search, texts)))
     )
 
 

@@ -20,6 +20,7 @@ from rasterio.control import GroundControlPoint
 
 import spatialkernel as sk
 from spatialkernel._core.decoding import decoded
+from spatialkernel._core.metadata import holds_codes
 from spatialkernel.cli import main
 from spatialkernel.cli.files import blocks, geotiff, overviews
 from spatialkernel.cli.files.arrays import open_array, write_array
@@ -129,6 +130,41 @@ def test_a_range_holds_until_the_values_outgrow_it(options, no_compute):
     t, expected = kelvins(values, **options)
     np.testing.assert_array_equal(decoded(t - 273), expected - 273)
     np.testing.assert_array_equal(decoded(t + 40), expected + 40)
+
+
+@pytest.mark.parametrize("options", [{}, {"x": 100}])
+def test_gaps_that_only_a_lost_range_marked_are_refused(options):
+    t, _ = kelvins(np.where(np.arange(90) < 5, -999, np.linspace(250, 320, 90)), **options)
+    for rescaled in t - 273, 1.8 * t:
+        with pytest.raises(ValueError, match=r"'t' was rescaled.*mask them before"):
+            decoded(rescaled).compute()
+    assert decoded(t.where((t > 0) & (t < 400)) - 273).count() == 85
+
+
+@pytest.mark.parametrize("chunks", [None, 30])
+def test_a_packed_array_keeps_its_range_through_masking(chunks):
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.createDimension("x", 100)
+        file.createVariable("x", "f8", "x")[:] = np.arange(100)
+        file.createVariable("ndvi", "i2", "x")[:] = np.r_[[-3000] * 10, -2000:10001:135, 10000]
+        file["ndvi"].setncatts({"scale_factor": 1e-4, "valid_range": np.int16([-2000, 10000])})
+        expected = file["ndvi"][:].filled(np.nan)
+    with xr.open_dataarray("in.nc", chunks=chunks) as ndvi:
+        np.testing.assert_allclose(decoded(ndvi.where(ndvi.x >= 0)), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "attrs", "is_code"),
+    [
+        ("cloud_flag", {}, True),
+        ("sci", {"long_name": "sky condition index\n(0: nothing, 1: rain, 2: fog)"}, True),
+        ("flag_count", {"units": "count"}, False),
+        ("depth", {"units": "m", "comment": "0: dry, 1: flooded to a metre"}, False),
+        ("ratio", {"comment": "from 10:30 to 11:00, mixed 0.1: one"}, False),
+    ],
+)
+def test_codes_are_known_by_their_name_or_their_list(name, attrs, is_code):
+    assert holds_codes(xr.DataArray([0, 1, 2], name=name, attrs=attrs)) == is_code
 
 
 def test_a_range_given_by_hand():
