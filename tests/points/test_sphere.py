@@ -1,5 +1,7 @@
 """Points too widely spread to project, against great-circle sums."""
 
+import warnings
+
 import dask.dataframe as dd
 import geopandas as gpd
 import numpy as np
@@ -176,6 +178,24 @@ def test_selectors_do_not_care_where_the_poles_are(method):
     assert sk.intensity_bandwidth(other, method) == pytest.approx(width, rel=0.03)
     if method in ("auto", "likelihood", "diggle"):  # the best for one cluster is about 90 km
         assert 5e4 < width < 1.6e5
+
+
+def test_diggles_criterion_allows_for_the_edge_of_a_window():
+    """For uniform points it is -1 at any width; lost pairs would raise it."""
+    lon, sine = np.random.default_rng(0).uniform((-60, -0.3), (60, 0.3), (3000, 2)).T
+    points = pd.DataFrame({"lon": lon, "lat": np.degrees(np.arcsin(sine))})
+    with warnings.catch_warnings(action="ignore"):
+        curve = sk.intensity_criterion(points, "diggle", window=(-60, -17.46, 60, 17.46))
+    assert curve[-1].item() == pytest.approx(-1, abs=0.015)
+
+
+def test_the_likelihood_in_a_window_is_that_of_the_corrected_map():
+    points, window = scattered(40, [(-50, 12), (0, 0)], 0.02), shapely.box(-55, -18, 55, 18)
+    curve = sk.intensity_criterion(points, "likelihood", window=window)
+    width = curve.bandwidth[-1].item()
+    others = sk.intensity(points, width, window=window, at="points", leave_one_out=True)
+    count = sk.expected_counts(sk.intensity(points, width, window=window), window).item()
+    assert curve[-1].item() == pytest.approx(np.log(others).sum().item() - count, abs=0.3)
 
 
 def test_lazy_points_categories_and_chunks(no_compute):

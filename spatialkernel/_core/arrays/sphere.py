@@ -14,6 +14,7 @@ from scipy.special import j0, j1
 
 from . import Array
 from .jit import jit
+from .ranges import union
 from .weights import bell
 
 REACH = 6.0  # widths
@@ -199,7 +200,7 @@ def _nodes_near(places: Array, reach: float, step: float) -> tuple[LatitudeBands
         np.concatenate([(end + turn * sizes).clip(0, sizes) + rings * most for turn in (-1, 0, 1)])
         for end in (low, high)
     )
-    rings, columns = np.divmod(_union(starts[starts < stops], stops[starts < stops]), most)
+    rings, columns = np.divmod(union(starts[starts < stops], stops[starts < stops]), most)
     sizes = ring_sizes(rings)
     distinct, which = np.unique(rings, return_inverse=True)
     lat, areas = (part[which] for part in _gauss_rings(distinct, count))
@@ -224,14 +225,6 @@ def zonal_reach(lat: Array, reach: float) -> Array:
     """The greatest difference of longitude within `reach` of a latitude."""
     sine = math.sin(reach) / np.maximum(np.cos(lat), 1e-300)
     return np.where(np.abs(lat) + reach < math.pi / 2, np.arcsin(sine.clip(0, 1)), math.pi)
-
-
-def _union(starts: Array, stops: Array) -> Array:
-    """The whole numbers that lie in any of some ranges, in order."""
-    starts, stops = np.sort(starts), np.sort(stops)
-    starts[1:] = np.maximum(starts[1:], stops[:-1])
-    counts = stops - starts
-    return np.asarray(np.arange(counts.sum()) + np.repeat(stops - counts.cumsum(), counts))
 
 
 @jit

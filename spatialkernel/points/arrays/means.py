@@ -46,7 +46,7 @@ def stamp_means(
     ends = np.zeros((2, len(spans), max(shape)))
     for axis, span in enumerate(spans):
         ends[:, axis, : shape[axis]] = np.multiply(span, signs[axis] / widths[axis])
-    out = np.zeros(([1, 1] + shape[::-1])[-3:])  # noqa: RUF005
+    out = np.zeros([1, 1, *shape[::-1]][-3:])
     _stamp(read_only(points), weighing(weights), signs / widths, ends[0], ends[1], power, out)
     return out.reshape(shape[::-1])
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
+from ..._core.arrays.ranges import joined
 from ..._core.arrays.separable import read_only
 from .kernels import RadialKernel
 
@@ -32,7 +33,7 @@ class Outline:
         self._bottoms = (heights[:, 0] - _TOLERANCE).astype(np.int64)
         spans = (heights[:, 1] + _TOLERANCE).astype(np.int64) + 1 - self._bottoms
         members = np.repeat(np.arange(len(edges)), spans)
-        rows = np.arange(spans.sum()) + (self._bottoms + spans - spans.cumsum())[members]
+        rows = joined(self._bottoms, self._bottoms + spans)
         self._members = members[rows.astype(np.int16).argsort(kind="stable")]
         self._firsts = np.append(0, np.bincount(rows, minlength=_CELLS).cumsum())
         self._states = np.zeros((_CELLS, _CELLS), np.uint8)

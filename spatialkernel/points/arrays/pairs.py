@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
+from ..._core.arrays.ranges import joined, union
 from ..._core.arrays.separable import read_only
 
 NOBODY = np.empty(0, np.int64)
@@ -44,12 +45,10 @@ class Neighbours:
         return np.diff(self.firsts) * (self.stops - self.starts).sum(axis=1)
 
     def places_in(self, cells: Array) -> Array:
-        return _ranges(self.firsts[cells], self.firsts[cells + 1])
+        return joined(self.firsts[cells], self.firsts[cells + 1])
 
     def sources_near(self, cells: Array) -> Array:
-        starts, stops = np.sort(self.starts[cells], None), np.sort(self.stops[cells], None)
-        starts[1:] = np.maximum(starts[1:], stops[:-1])
-        return _ranges(starts, stops)
+        return union(self.starts[cells], self.stops[cells])
 
     def add_sums(self, cells: Array, weights: Array, power: int, skip: Array, out: Array) -> None:
         """Fill `out` in these cells with unit kernels' sums. Place i ignores source `skip[i]`."""
@@ -82,11 +81,6 @@ def _sorted_keys(points: Array, low: Array, side: Array, strides: Array) -> tupl
         keys += (((points[:, axis] - low[axis]) / side[axis]).astype(np.int64) + 1) * stride
     order = keys.argsort()
     return order, keys[order]
-
-
-def _ranges(starts: Array, stops: Array) -> Array:
-    lengths = stops - starts
-    return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)
 
 
 @jit

@@ -32,21 +32,25 @@ def integrate_cells(edges: Array, running: Array) -> float:
     Cell (j, i) spans (i, i + 1) × (j, j + 1), and `running[j, i]` sums the cells to its left.
     """
     rows, columns = running.shape[0], running.shape[1] - 1
-    x0, y0, x1, y1 = _cut(read_only(edges), columns, rows).T
-    x, y = (x0 + x1) / 2, (y0 + y1) / 2
-    i, j = np.minimum(x.astype(int), columns - 1), np.minimum(y.astype(int), rows - 1)
-    return float((running[j, i] + (x - i) * (running[j, i + 1] - running[j, i])) @ (y1 - y0))
+    j, i, across, rises = _in_cells(edges, columns, rows)
+    return float((running[j, i] + across * (running[j, i + 1] - running[j, i])) @ rises)
 
 
 def coverage(edges: Array, columns: int, rows: int) -> Array:
     """The share of each unit cell that the polygon covers; negative if it runs clockwise."""
+    j, i, across, rises = _in_cells(edges, columns, rows)
+    steps = np.zeros((rows, columns + 1))
+    np.add.at(steps, (j, i), rises * (across - 1))
+    np.add.at(steps, (j, i + 1), -rises * across)
+    return steps.cumsum(axis=1, out=steps)[:, :-1]
+
+
+def _in_cells(edges: Array, columns: int, rows: int) -> tuple[Array, Array, Array, Array]:
+    """By piece of an edge: its cell's row and column, its middle across that, and its rise."""
     x0, y0, x1, y1 = _cut(read_only(edges), int(columns), int(rows)).T
     x, y = (x0 + x1) / 2, (y0 + y1) / 2
     i, j = np.minimum(x.astype(int), columns - 1), np.minimum(y.astype(int), rows - 1)
-    steps = np.zeros((rows, columns + 1))
-    np.add.at(steps, (j, i), (y0 - y1) * (i + 1 - x))
-    np.add.at(steps, (j, i + 1), (y0 - y1) * (x - i))
-    return steps.cumsum(axis=1, out=steps)[:, :-1]
+    return j, i, x - i, y1 - y0
 
 
 def outline_of(cells: Array) -> Array:

@@ -20,7 +20,7 @@ def stamp(
 ) -> Array:
     """The sum of unsheared kernels of height 1 on `axes`, which advance by the signed `steps`."""
     shape = [len(axis) for axis in axes]
-    out = np.zeros(([1, 1] + shape[::-1])[-3:])  # noqa: RUF005
+    out = np.zeros([1, 1, *shape[::-1]][-3:])
     first = np.array([axis[0] for axis in axes])
     cell = np.abs(steps) / kernel.widths
     arguments = read_only(first), read_only(steps), read_only(cell)

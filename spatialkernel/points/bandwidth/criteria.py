@@ -80,6 +80,33 @@ class WidthTrials:
         """Coordinates in which the kernel is round."""
         return points / self.aspect
 
+    def at_nodes(self, kernel: RadialKernel, points: Array, weights: Array) -> tuple[Array, Array]:
+        """Rows of sums at even nodes in the window, and the masses; none for a narrow kernel."""
+        grid = _coarse_grid(self, _QUADRATURE_CELLS)
+        if (kernel.widths < grid.spacing / 8).all():
+            return np.empty((len(weights), 0)), np.empty(0)
+        method = method_for(kernel, grid)
+        sums = method.settle(method.collect(points, weights))
+        sums = method.read(sums, grid, (slice(None),) * len(grid.axes))
+        inside = all_of(grid.masks(self.window), grid.shape)
+        masses = math.prod(grid.masses(self.window, kernel, []))
+        return sums[:, inside], np.broadcast_to(masses, grid.shape)[inside]
+
+    def overlap(self, distances: Array) -> Array:
+        """The share of the window that stays in it when moved so far, over all directions."""
+        from scipy.ndimage import map_coordinates
+
+        grid = _coarse_grid(self, 2**16)
+        inside = all_of(grid.masks(self.window), grid.shape).T.astype(float)
+        axes = tuple(range(inside.ndim))
+        padded = [2 * size for size in inside.shape]
+        overlaps = np.fft.irfftn(np.abs(np.fft.rfftn(inside, padded, axes)) ** 2, padded, axes)
+        directions = np.random.default_rng(0).normal(size=(len(axes), 256))
+        directions *= (inside.shape / self.sides)[:, None] / np.linalg.norm(directions, axis=0)
+        shifts = directions[:, :, None] * distances
+        shares = map_coordinates(overlaps, shifts, order=1, mode="grid-wrap").mean(axis=0)
+        return np.asarray(shares / max(inside.sum(), 1))
+
     @property
     def length_unit(self) -> str | None:
         """None unless every axis is a length, and there are several."""
@@ -201,17 +228,9 @@ def _integral(
     trials: WidthTrials, kernel: RadialKernel, sites: Array, counts: Array, mass: Array
 ) -> float:
     """As a ratio to Diggle's estimate, whose integral is the count: the grid's errors cancel."""
-    grid = _coarse_grid(trials, _QUADRATURE_CELLS)
-    if trials.study.is_sphere or (kernel.widths < grid.spacing / 8).all():
-        return trials.count
-    method = method_for(kernel, grid)
-    sums = method.settle(method.collect(sites, np.stack([counts, counts / mass])))
-    uniform, diggle = method.read(sums, grid, (slice(None),) * len(grid.axes))
-    inside = all_of(grid.masks(trials.window), grid.shape)
-    masses = math.prod(grid.masses(trials.window, kernel, []))
-    total = diggle[inside].sum()
-    ratio = (uniform[inside] / np.broadcast_to(masses, grid.shape)[inside]).sum() / (total or 1)
-    return trials.count * (ratio if total else 1)
+    (uniform, diggle), masses = trials.at_nodes(kernel, sites, np.stack([counts, counts / mass]))
+    total = diggle.sum()
+    return float(trials.count * ((uniform / masses).sum() / total if total else 1))
 
 
 def _coarse_grid(trials: WidthTrials, cells: int) -> CellGrid:
@@ -252,28 +271,10 @@ def berman_diggle(trials: WidthTrials) -> ErrorCurve:
         chosen = trials.in_space(trials.sites[0][np.sort(trials.sites[1])[::stride]])
         near, centres = Neighbours(points, chosen, reach), len(chosen)
     distances = np.append(0, np.arange(bins) + 0.5) * reach / bins
-    pairs = near.distance_counts(bins) / (
-        1 if trials.study.is_sphere else _overlap(trials, distances)
-    )
+    pairs = near.distance_counts(bins) / trials.overlap(distances).clip(1e-3)
     radii = np.arange(1, bins // 2 + 1) * reach / bins
     # The share of a ball that an equal one covers, with their centres so far apart.
     shared = betainc((ndim + 1) / 2, 0.5, (1 - (distances / (2 * radii[:, None])) ** 2).clip(0))
     error = shared @ pairs - 2 * pairs[1 : len(radii) + 1].cumsum()
     scale = trials.volume / (centres * (count - 1) * ball * radii**ndim)
     return ErrorCurve(radii / math.sqrt(ndim + 2), error * scale)
-
-
-def _overlap(trials: WidthTrials, distances: Array) -> Array:
-    """The share of the window that stays in it when moved by a distance, over all directions."""
-    from scipy.ndimage import map_coordinates
-
-    grid = _coarse_grid(trials, 2**16)
-    inside = all_of(grid.masks(trials.window), grid.shape).T.astype(float)
-    axes = tuple(range(inside.ndim))
-    padded = [2 * size for size in inside.shape]
-    overlaps = np.fft.irfftn(np.abs(np.fft.rfftn(inside, padded, axes)) ** 2, padded, axes)
-    directions = np.random.default_rng(0).normal(size=(len(axes), 256))
-    directions *= (inside.shape / trials.sides)[:, None] / np.linalg.norm(directions, axis=0)
-    shifts = directions[:, :, None] * distances
-    shares = map_coordinates(overlaps, shifts, order=1, mode="grid-wrap").mean(axis=0)
-    return np.maximum(shares / max(inside.sum(), 1), 1e-3)

@@ -20,6 +20,7 @@ from ..arrays.scattered import rows
 from ..estimators import Term
 from ..targets import COARSE
 from .sphere_cells import SphereCells
+from .sphere_window import moved
 
 _BENT = 0.25  # of a kernel's reach: a flat one misplaces its furthest draws by so much
 _STRETCHED = 2  # deviations: the centres of longer cells miss over 1% of a point's count
@@ -108,7 +109,7 @@ def _frames(cells: SphereCells, points: Array, reach: float) -> tuple[Array, Arr
     """In cell units: the points, and steps east and north; and whether those bend or break."""
     places = cells.place(points)
     with np.errstate(invalid="ignore"):
-        steps = cells.place(_moved(points, reach * _CROSS)) - places[:, None]
+        steps = cells.place(moved(points, reach * _CROSS)) - places[:, None]
         if cells.turn:
             steps[..., 0] -= cells.turn * np.round(steps[..., 0] / cells.turn)
         frames = (steps[:, :2] - steps[:, 2:]).swapaxes(1, 2) / 2
@@ -132,7 +133,7 @@ def _drawn(
     cells: SphereCells, points: Array, offsets: Array, conserves: bool
 ) -> tuple[Array, Array, Array]:
     """For each pair of a cell and a point whose draws fall in it: those, and the share."""
-    draws = _moved(points, offsets)
+    draws = moved(points, offsets)
     inside = cells.window.contains(draws.reshape(-1, 2)).reshape(draws.shape[:2])
     missed = ~inside.any(axis=1)  # in a window far thinner than the kernel
     draws[missed, 0], inside[missed, 0] = points[missed], True
@@ -144,13 +145,3 @@ def _drawn(
     point = point[firsts]
     totals = inside.sum(axis=1)[point] if conserves else len(offsets)
     return pairs[firsts, :2], point, np.diff(firsts, append=len(pairs)) / totals
-
-
-def _moved(points: Array, offsets: Array) -> Array:
-    """Each point, moved along a great circle by each pair of angles east and north."""
-    lat, angles = np.radians(points[:, 1:]), np.hypot(*offsets.T)
-    east, north = offsets.T * np.sinc(angles / math.pi)
-    outward = np.cos(lat) * np.cos(angles) - np.sin(lat) * north
-    up = np.sin(lat) * np.cos(angles) + np.cos(lat) * north
-    lon = points[:, :1] + np.degrees(np.arctan2(east, outward))
-    return np.stack([lon, np.degrees(np.arcsin(up.clip(-1, 1)))], axis=-1)

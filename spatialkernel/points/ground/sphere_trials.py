@@ -1,6 +1,5 @@
 """What the selectors need of points on the sphere."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,9 @@ from ..bandwidth.prediction import QUADRATURE, PlaneSites
 from ..blocks import PointBlock
 from ..estimators import Tally
 from ..inputs.study import Study
-from .sphere_window import SphereSummer, SphereWindow
+from .sphere_window import SphereSummer, SphereWindow, moved
+
+_NODES, _DISTANCES, _BEARINGS = 2048, 33, 8
 
 
 class SphereTrials(WidthTrials):
@@ -42,6 +43,24 @@ class SphereTrials(WidthTrials):
     def summer(self, width: float) -> Any:
         return SphereSummer(self.kernel(width), self.window.radius)
 
+    def at_nodes(self, kernel: RadialKernel, points: Array, weights: Array) -> tuple[Array, Array]:
+        nodes = self.window.nodes(_NODES)
+        if not len(nodes) or kernel.widths[0] < (self.volume / _NODES) ** 0.5 / 8:
+            return np.empty((len(weights), 0)), np.empty(0)
+        sums = SphereSummer(kernel, self.window.radius).at(points, weights, nodes)
+        return sums, self.window.mass(kernel, nodes)
+
+    def overlap(self, distances: Array) -> Array:
+        if not len(nodes := self.window.nodes(_NODES)):
+            return np.ones(len(distances))
+        tried = np.linspace(0, distances[-1], _DISTANCES)
+        bearings = np.arange(_BEARINGS) * 2 * np.pi / _BEARINGS + 0.3
+        steps = np.column_stack([np.sin(bearings), np.cos(bearings)]) / self.window.radius
+        shares = [
+            self.window.contains(moved(nodes, steps * d).reshape(-1, 2)).mean() for d in tried
+        ]
+        return np.interp(distances, tried, shares)
+
     @property
     def is_streamed(self) -> bool:
         return False
@@ -62,12 +81,7 @@ class SphereSites(PlaneSites):
     def __init__(self, points: Array, window: Any, aspect: Array) -> None:
         self.points, self.window, self.aspect = points, window, aspect
         self.volume, self.widest = window.volume, window.radius
-        # A Fibonacci spiral, with so many nodes in the window. The whole globe needs none.
-        count = min(round(QUADRATURE * 4 * math.pi * window.radius**2 / self.volume), 2**18)
-        ranks = np.arange(count) + 0.5
-        lon = ranks * 180 * (3 - 5**0.5) % 360
-        nodes = np.column_stack([lon, np.degrees(np.arcsin(2 * ranks / count - 1))])
-        self.nodes = nodes[:0] if window.polygon is None else nodes[window.contains(nodes)]
+        self.nodes = window.nodes(QUADRATURE)
 
     def summer(self, width: float) -> Any:
         return SphereSummer(RadialKernel.of(width**2 * np.eye(2)), self.window.radius)

@@ -70,6 +70,14 @@ class SphereWindow(ObservationWindow):
             masses[near] *= mass_in_polygon(self._arcs(reach), vectors, angles, within / within[-1])
         return masses
 
+    def nodes(self, count: int) -> Array:
+        """About so many of a Fibonacci spiral that lie in the window. The globe needs none."""
+        total = min(round(count * 4 * math.pi * self.radius**2 / self.volume), 2**18)
+        ranks = np.arange(total) + 0.5
+        lon = ranks * 180 * (3 - 5**0.5) % 360
+        nodes = np.column_stack([lon, np.degrees(np.arcsin(2 * ranks / total - 1))])
+        return nodes[:0] if self.polygon is None else nodes[self.contains(nodes)]
+
     def is_near(self, places: Array, reach: float) -> Array:
         """Whether the outline may come within this angle of each place."""
         if self.polygon is None:
@@ -134,6 +142,16 @@ class SphereSummer:
             )
             sums[:, lone] = (weights[:, near] * terms * (near != lone[:, None])).sum(axis=2)
         return np.asarray(sums)
+
+
+def moved(points: Array, offsets: Array) -> Array:
+    """Each point, moved along a great circle by each pair of angles east and north."""
+    lat, angles = np.radians(points[:, 1:]), np.hypot(*offsets.T)
+    east, north = offsets.T * np.sinc(angles / math.pi)
+    outward = np.cos(lat) * np.cos(angles) - np.sin(lat) * north
+    up = np.sin(lat) * np.cos(angles) + np.cos(lat) * north
+    lon = points[:, :1] + np.degrees(np.arctan2(east, outward))
+    return np.stack([lon, np.degrees(np.arcsin(up.clip(-1, 1)))], axis=-1)
 
 
 def _width(kernel: RadialKernel) -> float:
