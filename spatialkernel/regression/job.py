@@ -25,8 +25,9 @@ from .arrays.specks import SPECK_MARGIN
 from .arrays.stages import pooled_reach
 from .arrays.weighting import weighting_reach
 
-# A tile's cells and its longest side. Exact fits need far more scratch for each cell.
-_FAST_TILE, _EXACT_TILE = (2**22, 2**17), (2**19, 2**14)
+# A tile's cells and its longest side. Fine fits are in double precision and have longer stencils;
+# the pointwise rule needs far more scratch still.
+_FAST_TILE, _FINE_TILE, _POINTWISE_TILE = (2**22, 2**17), (2**21, 2**14), (2**19, 2**14)
 _TILE_HALOS = 5  # a tile of long profiles may double, to be so many halos long
 _OVERLAP = 0.25
 _SMALL_ITEM = 2**14  # batch items of fewer cells are fitted side by side
@@ -91,7 +92,8 @@ class WindowFit:
         return job, halos
 
     def _tile_cells(self, shape: Sequence[int], halos: Sequence[Halo]) -> int:
-        cells, longest = _FAST_TILE if self.rule.is_fast else _EXACT_TILE
+        slow = _POINTWISE_TILE if self.rule.name == "pointwise" else _FINE_TILE
+        cells, longest = _FAST_TILE if self.rule.is_fast else slow
         lead = len(shape) - len(self.rule.ladders)
         a_halo = halos[lead].depth(shape[lead]) * math.prod(shape[lead + 1 :])
         cells = min(max(cells, _TILE_HALOS * a_halo), 2 * cells)

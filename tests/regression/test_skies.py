@@ -6,6 +6,7 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter1d
 
 import spatialkernel as sk
+from spatialkernel.regression.arrays import slabs
 
 from . import skies
 from .helpers import assert_same_fit, curtain
@@ -35,6 +36,16 @@ def test_a_sky_in_chunks_agrees_with_the_whole():
     signal = sk.datasets.sky(5000, 100, step=60, correlation=1, seed=3).signal
     lazy = signal.chunk(time=3300, range=60).kernel.rodeo(slope="range")
     assert_same_fit(lazy.compute(), signal.kernel.rodeo(slope="range"))
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_a_sky_in_pieces_equals_the_whole(missing, monkeypatch):
+    signal = sk.datasets.sky(900, 100, step=60, correlation=1, seed=3).signal
+    signal = signal.where(np.random.default_rng(0).random(signal.shape) >= missing)
+    whole = signal.kernel.rodeo(slope="range")
+    monkeypatch.setattr(slabs, "_PIECE_CELLS", 1)
+    assert len(slabs.pieces(signal.shape)) > 4
+    assert_same_fit(signal.kernel.rodeo(slope="range"), whole)
 
 
 @pytest.mark.parametrize("size", [3, 6])

@@ -214,8 +214,20 @@ def _lagrange(
             for j in range(count):
                 scales[j] = _product(nodes, start, count, j, nodes[start + j])
         starts[i], counts[i] = start, count
-        for j in range(count):
-            out[i, j] = _product(nodes, start, count, j, target) / scales[j]
+        if count == 2:  # loops of a known length are unrolled
+            _weigh(nodes, start, 2, target, scales, out, i)
+        elif count == 4:
+            _weigh(nodes, start, 4, target, scales, out, i)
+        else:
+            _weigh(nodes, start, count, target, scales, out, i)
+
+
+@inline
+def _weigh(
+    nodes: Array, start: int, count: int, target: float, scales: Array, out: Array, row: int
+) -> None:
+    for j in range(count):
+        out[row, j] = _product(nodes, start, count, j, target) / scales[j]
 
 
 @inline

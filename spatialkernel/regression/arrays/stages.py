@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,21 @@ from .lanes import LANES
 from .lookahead import Floors
 from .moments import INNER, LEAD, LONE, OUTER, Nodes, in_slots
 from .sample import Observations
-from .slabs import MARGIN, fits_a_piece, interpolated, lane_nodes, links, rows_of, slab_count
+from .slabs import MARGIN, Links, fits_a_piece, interpolated, lane_nodes, links, rows_of, slab_count
 from .walk import Descent, Moved, Stage, Walks, descend
 
 _POOL_WIDTH, _POOL_CELLS = 1.4, 0.5  # in widths, and in cells
 _POOL_REACH = 2.03  # in pooling widths
 # Pure noise gives evidence 1. By the width in cells: where mass starts to move, and where all has.
 _RAMPS = {1.0: (2.8, 10.0), 2.0: (2.8, 9.0), 8.0: (2.5, 8.0)}
+
+
+class _Walked(NamedTuple):
+    """Some nodes of a rung, once the walk has passed them."""
+
+    run: Nodes
+    leaving: Moved
+    tallies: Array
 
 
 def pooled_reach(ladder: Ladder) -> float:
@@ -42,44 +51,41 @@ def walked(
     runs = [_runs(rungs[slot], cores[slot], slot != LEAD) for slot in range(3)]
     plan, tests = curvature_tests(data, runs[1:], aim)
     walks, cells = _walks(data, rungs, runs, factors, floors), math.prod(data.core_shape[1:])
-    waiting: list[tuple[slice, list[Nodes], int, tuple[Nodes, Stage] | None]]
+    waiting: list[tuple[slice, list[Nodes], int, _Walked | None]]
     waiting = [(slice(0, slab_count(len(cores[LEAD]))), runs[LEAD], 0, None)]
     while waiting:
         piece, (run, *below), level, above = waiting.pop()
-        if not fits_a_piece(slab_count(len(run.cells)), len(factors) * cells):
+        slabs = slab_count(len(run.cells))
+        if not fits_a_piece(slabs, len(factors) * cells):
             middle, left = (piece.start + piece.stop) // 2, 1 + len(below)
             for half in slice(middle, piece.stop), slice(piece.start, middle):
                 own = _runs(rungs[LEAD][-left:], cores[LEAD][rows_of(half)], False)
                 waiting.append((half, own[-left:], level, above))
             continue
-        stage = _stage(level, run, above, walks, floors, cells)
-        if level < len(rungs[LEAD]) and (not level or stage.arrived.has_mass.any()):
+        way, arrived, tallies = _handed_down(above, run, walks, cells)
+        leaving = _no_mass(slabs, arrived.mass.shape[1:], data.dtype)
+        if level < len(rungs[LEAD]) and (not level or arrived.has_mass.any()):
+            places = _lane_pools(run, data.dtype), floors.nearest(LEAD, run.lane_cells())
+            stage = Stage(level, *places, way, arrived, leaving, tallies)
             descend(plan.at(run), tests, stage, walks)
         if below:
-            waiting.append((piece, below, level + 1, (run, stage)))
+            waiting.append((piece, below, level + 1, _Walked(run, leaving, tallies)))
         else:
-            yield piece, stage.tallies.reshape(len(stage.tallies), len(factors), -1, cells, LANES)
+            yield piece, tallies.reshape(slabs, len(factors), -1, cells, LANES)
 
 
-def _stage(
-    level: int,
-    run: Nodes,
-    above: tuple[Nodes, Stage] | None,
-    walks: Walks,
-    floors: Floors,
-    cells: int,
-) -> Stage:
-    """With the tallies and the mass that the rung `above` hands down to these nodes."""
-    dtype, slabs, shape = walks.work.dtype, slab_count(len(run.cells)), walks.moved.mass.shape[1:]
+def _handed_down(
+    above: _Walked | None, run: Nodes, walks: Walks, cells: int
+) -> tuple[Links, Moved, Array]:
+    """The way from the rung above to these nodes, the mass that takes it, and their tallies."""
+    dtype = walks.work.dtype
     if above is None:
-        tallies = np.zeros((slabs, len(walks.gains) * walks.tallies.shape[2], cells, LANES), dtype)
-        way, arrived = links([], False, dtype), _no_mass(0, shape, dtype)
-    else:
-        nodes, stage = above
-        way, arrived = links([_down(nodes, run)], not nodes.rung.step, dtype), stage.leaving
-        tallies = interpolated(way, stage.tallies) if nodes.rung.step else stage.tallies
-    places = _lane_pools(run, dtype), floors.nearest(LEAD, run.lane_cells())
-    return Stage(level, *places, way, arrived, _no_mass(slabs, shape, dtype), tallies)
+        shape = slab_count(len(run.cells)), len(walks.gains) * walks.tallies.shape[2], cells, LANES
+        nothing = _no_mass(0, walks.moved.mass.shape[1:], dtype)
+        return links([], False, dtype), nothing, np.zeros(shape, dtype)
+    is_same = not above.run.rung.step
+    way = links([_down(above.run, run)], is_same, dtype)
+    return way, above.leaving, above.tallies if is_same else interpolated(way, above.tallies)
 
 
 def _runs(rungs: Sequence[Rung], core: Array, is_cross: bool) -> list[Nodes]:

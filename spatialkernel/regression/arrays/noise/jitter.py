@@ -15,10 +15,8 @@ from .blocks import mean, ramp, receding
 from .model import EstimatedNoise
 
 _STRIPS = 8
-_SLOW, _AROUND = (
-    8.0,
-    32.0,
-)  # profiles: changes that stay, and the width over which the rest is judged
+_SLOW = 8.0  # profiles: the width of changes that stay
+_AROUND = 32.0  # profiles: the width over which the rest is judged
 _PLAIN = (2.5, 5.0)  # the offset's variance over that which the cells' noise gives it
 _UNIFORM = (4.0, 2.0)  # what is left in a typical strip, over its noise
 _EVERYWHERE = (2.0, 1.3)  # what is left in any strip, over what it had
@@ -48,10 +46,8 @@ def find_jitter(values: Array, variance: Array, noise: EstimatedNoise) -> Jitter
     middle = np.median(fast, axis=1, keepdims=True)
     weights = mean(known, _around((fast - middle) ** 2, known) + chance)
     total = weights.sum(axis=1, keepdims=True)
-    offset, present = (
-        mean((weights * fast).sum(axis=1, keepdims=True), total),
-        known.max(1)[:, None],
-    )
+    offset = mean((weights * fast).sum(axis=1, keepdims=True), total)
+    present = known.max(axis=1, keepdims=True)
     size = _around(offset**2, present)
     share = is_raw * ramp(size * _around(total, present), *_PLAIN)
     if not share.any():

@@ -23,9 +23,7 @@ class Span(NamedTuple):
     probes: tuple[int, ...]  # the lags at which differences are measured
     lags: int  # at which the correlation is kept
     misfit: float  # between a real instrument's variogram and the nearest model's
-    prices: tuple[
-        float, float
-    ]  # in log likelihood: for holding structure, and for fitting no model
+    prices: tuple[float, float]  # in log likelihood: of holding structure; of fitting no model
     search: int  # past missing cells, whose changing neighbours add a floor of white noise
 
 
