@@ -97,6 +97,13 @@ def test_narrow_diffusion_hardly_dips_and_fills_gaps_with_means(cells):
     assert abs(sk.iterated_smooth(signs, width, barrier=land, fill_gaps=True)).max() < 1.1
 
 
+def test_diffusion_hardly_dips_in_the_coarse_part_of_a_stretched_grid():
+    x = np.radians(np.cumsum(np.where(np.arange(60) < 40, 0.1, 0.5)))
+    data = curvilinear(np.zeros((60, 60)), *np.meshgrid(x, x))
+    data[50, 50] = 1
+    assert sk.iterated_smooth(data, "30km", barrier=data > 9).min() > -3e-6
+
+
 def test_a_covariance_in_metres_is_refused_on_a_grid_in_degrees():
     with pytest.raises(ValueError, match="covariance would be 2000 degrees"):
         sk.iterated_smooth(world(6), covariance=4e6 * np.eye(2))

@@ -180,6 +180,18 @@ def test_padding_and_saturation_do_not_change_the_width():
     assert clean / 2 < clipped.kernel.smoothing_criterion().attrs["bandwidth"] < 2 * clean
 
 
+def test_a_fill_value_may_be_rarer_than_the_commonest_data():
+    mask = PATCHES["column"](*np.mgrid[:128, :128] / 128)
+    assert np.isnan(without_unmeasured(in_bytes("blobs", "white", 0.7).where(~mask, 40)))[
+        mask
+    ].all()
+
+
+def test_noise_that_is_clipped_all_over_is_still_data():
+    noisy = noisy_scene("waves", "white", 1, 128, 0)[0].values
+    assert not np.isnan(without_unmeasured(noisy.clip(max=np.median(noisy)))).any()
+
+
 def test_the_sample_of_a_large_image_passes_over_its_padding(monkeypatch):
     monkeypatch.setattr(gaussian_errors, "_TILE_CELLS", 64**2)
     padded = noise(64, 64).pad(y=(0, 576), x=(0, 576), constant_values=0)
@@ -192,7 +204,7 @@ def test_zero_counts_and_the_ground_of_a_drawing_are_data():
     outline = ndimage.gaussian_filter(255.0 * (dome > 0.7), 2).round()
     strokes = np.where(np.sin(x / 3 + np.sin(y / 9)) > 0.8, rng.integers(1, 255, x.shape), 0)
     levels = (3 * dome + rng.normal(0, 0.2, x.shape)).round()
-    counts = rng.poisson(3 * dome), rng.poisson(0.02, x.shape)
+    counts = rng.poisson(3 * dome), rng.poisson(0.02, x.shape), rng.poisson(30 * dome)
     for image in (*counts, outline, strokes, levels):
         assert not np.isnan(without_unmeasured(image)).any()
     for wet in (0.4, 0.7):

@@ -296,6 +296,15 @@ def test_counts_add_up_at_the_rim_and_the_poles_of_a_world_map(crs, km, cell):
     assert count == pytest.approx(len(points), rel=0.01)
 
 
+def test_counts_on_a_regions_map_that_has_no_place_for_the_far_side_of_the_window():
+    x, frame = np.linspace(-4e6, 4e6, 40), shapely.box(-4e6, -4e6, 4e6, 4e6)
+    like = xr.DataArray(np.zeros((40, 40)), {"y": x, "x": x}).rio.write_crs(3035)
+    points = evenly().query("abs(lon) < 170 and abs(lat) < 80")
+    raster = sk.intensity(points, 3e5, like=like, window=shapely.box(-170, -80, 170, 80))
+    count = sk.expected_counts(raster, gpd.GeoSeries([frame], crs=3035)).item()
+    assert count == pytest.approx(4000 * frame.area / 5.1e14, rel=0.01)  # an equal-area map
+
+
 HOLED = shapely.Point(100, 0).buffer(60) - shapely.Point(90, 10).buffer(25)
 
 

@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 
 import spatialkernel as sk
 
+from . import skies
 from .helpers import assert_same_fit, curtain, grid
 
 
@@ -131,6 +132,21 @@ def test_noise_that_is_correlated_far(kind):
     assert ((fit.lower < sky.truth) & (sky.truth < fit.upper)).mean() > 0.9
 
 
+def test_a_running_mean_leaves_the_boundary_layer_better_than_its_data():
+    sky = sk.datasets.sky(600, 300, step=15, seed=5)
+    noise, sd = (
+        LONG["20 gates"](np.random.default_rng(0).normal(size=(600, 300))),
+        sky.sd.mean("time"),
+    )
+    fit = (sky.truth + sd * sky.truth.copy(data=noise / noise.std())).kernel.rodeo()
+    assert (((fit.estimate - sky.truth) / sd) ** 2).sel(range=slice(2000)).mean() < 0.5
+
+
+def test_eddies_do_not_lengthen_a_short_correlation():
+    sky = sk.datasets.sky(720, step=15, correlation=1.3, seed=2)
+    assert skies.errors(sky, sky.signal.kernel.rodeo().estimate.values)[2] < 0.25
+
+
 def test_missing_cells_do_not_hide_a_long_correlation():
     rng = np.random.default_rng(0)
     noise = LONG["60 profiles"](rng.normal(size=(400, 200))) * 60**0.5
@@ -185,6 +201,14 @@ def test_other_changes_of_whole_profiles_are_signal(kind):
     change = 10 * {"wave": np.sin(t / 2), "step": t > 200, "flash": t == 200}[kind]
     fit, truth = layered(change)
     assert abs((fit.estimate - truth).mean("range") - change).max() < 1
+
+
+def test_a_layer_that_changes_as_one_is_no_offset_for_the_gates_above():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(0, 5, (400, 1)) * (np.arange(160) < 130)
+    assert (
+        curtain(truth + rng.normal(size=truth.shape)).kernel.rodeo().estimate - truth
+    ).std() < 0.4
 
 
 def test_deep_eddies_are_no_offset():

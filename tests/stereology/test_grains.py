@@ -197,6 +197,13 @@ def test_grains_without_their_small_cuts_are_not_taken_for_spheres(script):
     assert pytest.approx(np.median(grains.diameters), rel=0.03) == fit.D50
 
 
+def test_a_slight_loss_of_small_cuts_does_not_cost_the_rest_of_them():
+    rng = np.random.default_rng(0)
+    x, _ = study.TUNING["lognormal 0.25"].observe("plane", 200_000, rng)
+    x = x[(x > 0.4 * np.median(x)) | (rng.random(x.size) < 0.85)]
+    assert study.unfold("plane", x, None).attrs["band_range"][0] < 0.35 * np.median(x)
+
+
 def test_spheres_without_their_small_cuts_are_unfolded_from_the_rest():
     x, _ = study.TUNING["gamma 2"].observe("plane", 4000, np.random.default_rng(0))
     whole, rest = (

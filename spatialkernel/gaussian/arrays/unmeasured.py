@@ -16,8 +16,7 @@ _MIXED = 0.2  # how often the value recurs there, if data hold it too, as shower
 _GROUND = 2 / 3  # of the cells: values that cover more may be the ground of print or a drawing
 _STROKES = 0.15  # of their neighbours, which the strokes on such a ground have in it
 _COUNTED = 0.4  # of the cells beside zero counts, which are one level away
-_CLIPPED = 2  # cells from a saturated area, within which only low noise has escaped clipping
-_CLEAR = 0.25  # of the data must lie beyond that, or the value is merely frequent among them
+_CLEAR = 0.25  # of the data must lie clear of a saturated area, or its value is merely frequent
 _FEW_EDGES = 10  # too few to show a chance
 _STEPS, _CELLS = 2**18, 2**16  # the samples read
 
@@ -37,19 +36,15 @@ def drop_unmeasured(images: Array) -> None:
 
 def _blank_cells(images: Array, may_be_ground: bool) -> Array:
     """The zeros, if they form patches at which the data break off, or else saturate."""
-    zeros, data = images == 0, _Surroundings(images)
+    zeros, data, box = images == 0, _Surroundings(images), [1, *[3] * (images.ndim - 1)]
     if data.equal_neighbours() > _PATCHED:
         if data.break_off() and not (may_be_ground and data.are_strokes()):
-            return ndimage.grey_opening(zeros, _box(zeros, 1)) if data.are_mixed() else zeros
+            return ndimage.grey_opening(zeros, box) if data.are_mixed() else zeros
         if not (may_be_ground or data.are_counts()):
-            near = ndimage.maximum_filter(zeros, _box(zeros, _CLIPPED))
+            near = ndimage.maximum_filter(zeros, box)  # where only low noise escaped clipping
             if np.isfinite(images[~near]).sum() > _CLEAR * np.isfinite(images[~zeros]).sum():
                 return near
     return np.zeros_like(zeros)
-
-
-def _box(images: Array, radius: int) -> list[int]:
-    return [1, *[2 * radius + 1] * (images.ndim - 1)]
 
 
 def _wild_step(images: Array) -> float:
