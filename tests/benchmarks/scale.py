@@ -1,4 +1,4 @@
-"""Memory under a budget, a full-sized day, chunks of one profile, and a second thread."""
+"""Memory under a budget, a full-sized day, thin chunks, long series and a second thread."""
 
 import hashlib
 import tempfile
@@ -110,6 +110,21 @@ def bench_slivers():
                     )
                     figure = f"{thin / whole:.1f}× ({thin:.2f} s against {whole:.2f} s)"
                     report(f"{name}, {shape[1]} gates: chunks of one profile", figure, "4×")
+
+
+def bench_series():
+    """On one thread, with a slope."""
+    curtain = day(12_000, 300)
+    noise = np.random.default_rng(0).standard_normal(curtain.shape, "f4")
+    for name, data in {"A sky": curtain, "Noise": curtain.copy(data=noise)}.items():
+        series = xr.DataArray(data.values.T.ravel(), dims="time")
+        with sk.set_limits(threads=1):
+            long, usual = (
+                best_time(lambda own=own: sk.rodeo(own, slope=own.dims[-1]))
+                for own in (series, data)
+            )
+        figure = f"{long / usual:.1f}× ({long:.2f} s against {usual:.2f} s)"
+        report(f"{name}: a curtain's cells as one series", figure, "4×")
 
 
 def main_jobs():
