@@ -24,10 +24,12 @@ from .arrays.slabs import pieces, rows_of, to_slabs, zero_slabs
 from .arrays.specks import SPECK_MARGIN
 from .arrays.stages import pooled_reach
 from .arrays.weighting import weighting_reach
+from .folds import folded
 
 # A tile's cells and its longest side. Fine fits are in double precision and have longer stencils;
 # the pointwise rule needs far more scratch still.
 _FAST_TILE, _FINE_TILE, _POINTWISE_TILE = (2**22, 2**17), (2**21, 2**14), (2**19, 2**14)
+_SERIES_TILE = 2**20  # the longest side of one that is folded
 _TILE_HALOS = 5  # a tile of long profiles may double, to be so many halos long
 _OVERLAP = 0.25
 _SMALL_ITEM = 2**14  # batch items of fewer cells are fitted side by side
@@ -86,7 +88,7 @@ class WindowFit:
             self,
             [dtype] * len(self.outputs),
             self._tile_cells(shape, halos),
-            scratch_bytes=6 * size,
+            scratch_bytes=(80 if self._folds and shape[-1] >= _SMALL_ITEM else 6) * size,
             core_bytes=(8 + 10 * len(self.rule.factors)) * size,
         )
         return job, halos
@@ -94,10 +96,15 @@ class WindowFit:
     def _tile_cells(self, shape: Sequence[int], halos: Sequence[Halo]) -> int:
         slow = _POINTWISE_TILE if self.rule.name == "pointwise" else _FINE_TILE
         cells, longest = _FAST_TILE if self.rule.is_fast else slow
+        longest = _SERIES_TILE if self._folds else longest
         lead = len(shape) - len(self.rule.ladders)
         a_halo = halos[lead].depth(shape[lead]) * math.prod(shape[lead + 1 :])
         cells = min(max(cells, _TILE_HALOS * a_halo), 2 * cells)
         return min(cells // len(self.rule.factors), longest * math.prod(shape) // max(shape))
+
+    @property
+    def _folds(self) -> bool:
+        return self.rule.is_fast and len(self.rule.ladders) == 1
 
     @property
     def _needs_whole_profiles(self) -> bool:
@@ -151,7 +158,12 @@ class WindowFit:
             return
         for at in np.ndindex(batch):
             inputs, outputs = ([a[at] for a in own] for own in (window.inputs, window.outputs))
-            yield self, Window(inputs, outputs, core, positions, ())
+            item = Window(inputs, outputs, core, positions, ())
+            yield from self._in_folds(item) if self._folds else [(self, item)]
+
+    def _in_folds(self, series: Window) -> Iterator[tuple["WindowFit", Window]]:
+        for part in folded(series, self.rule.ladders[0], self._halo(0, series.positions[0])):
+            yield self._with_batch_axis() if len(part.core) > 1 else self, part
 
     def _with_batch_axis(self) -> "WindowFit":
         def after(axis: int | None) -> int | None:

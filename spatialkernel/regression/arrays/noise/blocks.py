@@ -50,11 +50,10 @@ class Blocks:
         return np.multiply.outer(values, np.ones(self.shape)).astype(dtype)
 
     def at_blocks(self, coarse: Array, finer: "Blocks") -> Array:
-        """The value in which each finer block's centre lies."""
+        """The value in which each finer block's centre lies; on an edge, that nearer the anchor."""
         for axis, (ours, theirs) in enumerate(zip(self.centres, finer.centres, strict=True)):
-            nearest = np.searchsorted((ours[1:] + ours[:-1]) / 2, theirs)
-            on_edge = np.searchsorted((ours[1:] + ours[:-1]) / 2, theirs, "right")
-            index = np.where(theirs < self.ladders[axis].anchor, on_edge, nearest)
+            inward = 0.01 * self.ladders[axis].spacing * np.sign(self.ladders[axis].anchor - theirs)
+            index = np.searchsorted((ours[1:] + ours[:-1]) / 2, theirs + inward)
             coarse = coarse.take(
                 index if self.cells[axis] > 1 else np.arange(len(ours)), axis - len(self.shape)
             )
