@@ -32,6 +32,7 @@ _DATUMS: dict[Datum, str] = {
     "height": r"above.(the.)?(ground|surface|lidar|instrument)|\ba\.?g\.?l\b",
     "range": r"distance",
 }
+_LEAST_BARE_GATE = 3  # a coordinate without units and with shorter steps may be in km
 _UNTIMED_STEP = 60.0  # s, between profiles whose times have no units
 
 
@@ -194,10 +195,12 @@ def _metres(signal: xr.DataArray, axis: Axis) -> float:
         raise ValueError(f"{axis.changing!r} differs between profiles; interpolate to common gates")
     if axis.name in signal.coords and converts(axis.units, "m"):
         return factor(axis.units, "m")
-    found = f"its units are {axis.units!r}" if axis.units else "it has none, so set one"
+    may_count_gates = axis.name not in signal.coords or signal[axis.name].dtype.kind in "iu"
+    if not (axis.units or may_count_gates) and axis.spacing >= _LEAST_BARE_GATE:
+        return 1.0
     raise ValueError(
         f"{axis.name!r} needs a coordinate whose `units` attribute is a length, such as m or km; "
-        f"{found}"
+        f"its units are {axis.units!r}"
     )
 
 

@@ -71,7 +71,6 @@ def bench_raman():
             .dropna("time", how="all")
             .sum("time")
         )
-        counts.rangebin.attrs["units"] = "m"
         truth = solution.extinction.sel(channel=f"{laser}_1", rangebin=slice(500, 7500))
         result = sk.lidar.raman_extinction(counts, wavelength=laser, raman_wavelength=raman)
         air = sk.lidar.standard_atmosphere(counts.rangebin)

@@ -27,6 +27,7 @@ def test_every_datum_gives_the_same_gates(station, zenith, name):
     [
         ("range", {"units": "ft"}, 0.3048 * 330),
         ("range", {"unit": "kilometers"}, 330e3),
+        ("range", {}, 330),
         ("range", {"units": "m a.s.l."}, 230),
         ("z", {"units": "meters above ground level"}, 330),
         ("height", {"units": "m", "standard_name": "height_above_mean_sea_level"}, 230),
@@ -63,8 +64,9 @@ def test_a_variable_finds_the_station_in_its_file(tmp_path):
         (curtain(ONES), {"zenith": 180}, "looks down"),
         (curtain(ONES), {"station_altitude": "3s"}, "station_altitude must be in m"),
         (curtain(ONES).assign_coords(zenith=("time", [0, 30])), {}, "must be still"),
-        (curtain(ONES, RANGES / 0.3048, attrs={}), {}, "is a length.*it has none"),
-        (curtain(ONES).drop_vars("range"), {}, "is a length.*it has none"),
+        (curtain(ONES, RANGES / 1e3, attrs={}), {}, "is a length"),
+        (curtain(ONES, np.arange(300.0), attrs={}), {}, "is a length"),
+        (curtain(ONES, np.arange(0, 1200, 4), attrs={}), {}, "is a length"),
         (curtain(ONES, attrs={"units": "ms"}), {}, "is a length"),
     ],
 )

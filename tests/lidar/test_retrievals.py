@@ -42,7 +42,7 @@ def test_dial_finds_the_plume_and_covers_it(options):
 
 
 def test_zero_and_negative_cells_do_not_bias():
-    ranges = xr.DataArray(r := np.arange(100.0, 1600, 10), {"range": ("range", r, {"units": "m"})})
+    ranges = xr.DataArray(r := np.arange(100.0, 1600, 10), {"range": r})
     rng, rate = np.random.default_rng(0), xr.ones_like(ranges).expand_dims(time=2000)
     on, off = (
         m.copy(data=rng.poisson(m + 2) - 2.0) for m in (2 * rate * np.exp(-1e-3 * ranges), 2 * rate)
@@ -90,7 +90,7 @@ def test_kilometres_and_a_descending_range():
 
 @pytest.mark.parametrize("raman", [False, True])
 def test_extinction_of_a_known_layer(raman):
-    r = xr.DataArray(z := np.arange(300.0, 6000, 15), {"range": ("range", z, {"units": "m"})})
+    r = xr.DataArray(z := np.arange(300.0, 6000, 15), {"range": z})
     air, aerosol = (
         sk.lidar.standard_atmosphere(r, temperature=275),
         2e-4 * np.exp(-(((r - 2500) / 500) ** 2)),
@@ -118,7 +118,6 @@ def test_earlinet_case_beats_every_savitzky_golay_window(data_dir):
         xr.load_dataset(data_dir / "lidar" / f"earlinet_{n}.nc") for n in ("data", "solution")
     )
     counts = signals.phy.sel(channel="387_1", rangebin=slice(350, 12000)).sum("time")
-    counts.rangebin.attrs["units"] = "m"
     truth = solution.extinction.sel(channel="355_1", rangebin=slice(500, 7500))
     ours = sk.lidar.raman_extinction(counts, wavelength=355, raman_wavelength=387).extinction
     air = sk.lidar.standard_atmosphere(counts.rangebin)
