@@ -33,22 +33,21 @@ def holds_codes(data: xr.DataArray) -> bool:
         with warnings.catch_warnings(action="ignore"), rasterio.open(source) as file:
             if file.count and is_class_raster(file):
                 return True
-    return are_codes(str(data.name), data.attrs, np.dtype(data.encoding.get("dtype", data.dtype)))
+    stored = np.dtype(data.encoding.get("dtype", data.dtype))
+    return are_codes(str(data.name), data.encoding | data.attrs, stored)
 
 
 def are_codes(name: str, attrs: Mapping[Any, Any], stored: np.dtype[Any]) -> bool:
     """By CF's attributes (3.5), an enumerated type, a name such as qc_beta, or a list of codes."""
     texts = (str(attrs.get(key)) for key in ("long_name", "comment", "definition", "description"))
+    is_described = bool(_CODE_NAME.search(name)) or any(map(_CODE_LIST.search, texts))
+    is_whole = stored.kind in "iu" and attrs.get("scale_factor", 1) == 1  # so not a fraction
     is_bare = str(attrs.get("units", attrs.get("unit", ""))).lower() in _NO_UNITS
     return (
         bool(attrs.keys() & CODE_MARKS)
         or str(attrs.get("standard_name")).endswith(("status_flag", "quality_flag"))
         or "enum" in (stored.metadata or {})
-        or (
-            stored.kind in "iu"
-            and (name.startswith("qc_") or (is_bare and bool(_CODE_NAME.search(name))))
-        )
-        or (is_bare and stored.kind != "b" and any(map(_CODE_LIST.search, texts)))
+        or (is_whole and (name.startswith("qc_") or (is_bare and is_described)))
     )
 
 

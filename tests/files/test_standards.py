@@ -167,6 +167,14 @@ def test_codes_are_known_by_their_name_or_their_list(name, attrs, is_code):
     assert holds_codes(xr.DataArray([0, 1, 2], name=name, attrs=attrs)) == is_code
 
 
+def test_a_fraction_that_is_described_by_its_ends_is_no_code():
+    cover = xr.DataArray([0, 0.25, 1], name="cover", attrs={"comment": "0: clear, 1: overcast"})
+    cover.to_netcdf(
+        "in.nc", encoding={"cover": {"dtype": "u1", "scale_factor": 0.01, "_FillValue": 255}}
+    )
+    assert not holds_codes(cover) and not holds_codes(xr.load_dataarray("in.nc"))
+
+
 def test_a_range_given_by_hand():
     data = xr.DataArray(np.arange(100.0), dims="x", attrs={"valid_max": 49})
     assert decoded(data).count() == decoded(data.chunk(x=70)[:70]).count() == 50
