@@ -30,9 +30,9 @@ COMMANDS = {
     "unfold": "unfold particle or grain sizes from chords, sections or an image",
     "density": "estimate the density of positive, right-censored values",
 }
-# glibc's mallopt: one heap for all threads; arrays of 32 MB bypass it; it keeps 64 MB in hand.
+# glibc's mallopt: one heap for all threads; arrays of 16 MB bypass it; it keeps 64 MB in hand.
 _M_ARENA_MAX, _M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD = -8, -3, -1
-_MALLOC = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}
+_MALLOC = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**24, _M_TRIM_THRESHOLD: 2**26}
 _YOUNG_COLLECTIONS = 100  # before a full one: more than the libraries take to load
 
 

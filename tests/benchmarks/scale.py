@@ -72,10 +72,11 @@ def budget(shape, *lines):
                 )
             one, many = (xr.open_zarr(f"{folder}/{threads}.zarr") for threads in peaks)
             first = "estimate" if "estimate" in one else next(iter(one))
-            change = float(abs(one[first] - many[first]).max() / one[first].std())
+            unit = one.stderr if "stderr" in one else one[first].std()
+            change = float((abs(one[first] - many[first]) / unit).max())
             report(
                 f"{name}, {shape[1]} gates, --memory 2GB, 1 and 64 threads",
-                f"{peaks[1]:.2f} and {peaks[64]:.2f} GB; they differ by {change:.0e} sd",
+                f"{peaks[1]:.2f} and {peaks[64]:.2f} GB; they differ by {change:.0e} errors",
                 "2.2 GB",
             )
 
