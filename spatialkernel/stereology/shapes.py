@@ -88,7 +88,10 @@ def _chosen(
     else:
         # Many chords of spheres never get this far: they lack the short ones.
         sections = histogram.counts.sum() if histogram.cuts.probe is PLANE else 0
-        return _likelier(of_grains, *_expectation(ratio is not None, share, sections))
+        likelier = _likelier(of_grains, *_expectation(ratio is not None, share, sections))
+        if likelier.binned.shape == "grain" or not lacks_corners:
+            return likelier
+        shape, basis = "sphere", "the sizes"  # which need have lost no small cuts
     return _as_shape(of_grains if shape == "grain" else histogram, shape, basis)
 
 

@@ -197,6 +197,13 @@ def test_grains_without_their_small_cuts_are_not_taken_for_spheres(script):
     assert pytest.approx(np.median(grains.diameters), rel=0.03) == fit.D50
 
 
+def test_spheres_that_seem_to_fill_their_probe_keep_their_small_cuts():
+    x, area = study.HELD_OUT["triangular"].observe("plane", 50_000, np.random.default_rng(0))
+    fit = study.unfold("plane", x, area)
+    assert fit.attrs["shape"] == "sphere" and fit.V_V > 0.8
+    assert fit.attrs["band_range"][0] < 0.25 * np.median(x)
+
+
 def test_a_slight_loss_of_small_cuts_does_not_cost_the_rest_of_them():
     rng = np.random.default_rng(0)
     x, _ = study.TUNING["lognormal 0.25"].observe("plane", 200_000, rng)
