@@ -162,9 +162,8 @@ def _is_true(crs: CRS, low: tuple[float, ...], high: tuple[float, ...]) -> bool:
         return True
     at = box_outline(np.array(low), np.array(high), 3)
     step = 1 / crs.axis_info[0].unit_conversion_factor
-    start, *ends = (transform(at + move, crs, geographic(crs)) for move in step * np.eye(3, 2, -1))
-    degrees = _degrees_a_unit(crs)
-    legs = np.array([ellipsoid.inv(*start.T * degrees, *end.T * degrees) for end in ends])
+    start, *ends = (lon_lat(at + move, crs) for move in step * np.eye(3, 2, -1))
+    legs = np.array([ellipsoid.inv(*start.T, *end.T) for end in ends])
     bearings, lengths = np.radians(legs[:, 0]), legs[:, 2]
     jacobians = (lengths * [np.sin(bearings), np.cos(bearings)]).T
     is_on_globe = np.isfinite(jacobians).all(axis=(1, 2))
@@ -200,7 +199,7 @@ def _degrees(source: Any, low: Array, high: Array, extent: Extent) -> Box:
     scale = _degrees_a_unit(source)
 
     def wrapped(points: Array) -> Array:
-        lon, lat = transform(points[:, :2], source, geographic(source)).T * scale
+        lon, lat = lon_lat(points, source).T
         with np.errstate(invalid="ignore"):  # off the globe
             return np.column_stack([(lon + 180) % 360 - 180, lon % 360, lat])
 

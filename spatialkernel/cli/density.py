@@ -9,7 +9,7 @@ import xarray as xr
 from .._io.tables import TABLES, read_table, write_table
 from ..censored import density
 from ..censored.outputs import each_group, life_name
-from .files.arrays import check_format
+from .files.arrays import check_format, write_array
 from .life_tables.columns import Columns, read_columns
 from .options import add_overwrite, add_table_options, outputs, picture
 
@@ -84,8 +84,6 @@ def run(options: argparse.Namespace) -> None:
 
 def _write(fit: xr.Dataset, path: Path) -> None:
     if path.suffix.lower() == ".nc":
-        from .files.arrays import write_array
-
         write_array(fit, path, progress=False)
     else:
         curves = fit[[name for name in fit if "value" in fit[name].dims]]

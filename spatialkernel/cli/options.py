@@ -131,9 +131,9 @@ def add_width(parser: argparse._ActionsContainer, flag: str, help: str, **extra:
 def parse_widths(words: Sequence[str]) -> float | str | dict[str, float | str]:
     text = re.sub(r"\s*=\s*", "=", " ".join(words)).strip()
     if "=" not in text and len(words) == 1:
-        return _width(text)
+        return number_or_text(text)
     pairs = [part.partition("=") for part in re.split(r"[\s,]+(?=[^\s,=]+=)", text)]
-    widths = {dim: _width(value) for dim, _, value in pairs if dim and value}
+    widths = {dim: number_or_text(value) for dim, _, value in pairs if dim and value}
     if len(widths) < len(pairs):
         raise ValueError(
             f"{text!r} is neither one width (30, 5min) nor one for each dimension "
@@ -142,7 +142,7 @@ def parse_widths(words: Sequence[str]) -> float | str | dict[str, float | str]:
     return widths
 
 
-def _width(text: str) -> float | str:
+def number_or_text(text: str) -> float | str:
     try:
         return float(text)
     except ValueError:

@@ -18,7 +18,7 @@ from ..stereology.shapes import SHAPES
 from ..stereology.units import unit_symbol
 from . import size_tables
 from .files.arrays import IMAGES, TIFF, check_format, open_array
-from .options import add_overwrite, add_table_options, outputs, picture
+from .options import add_overwrite, add_table_options, number_or_text, outputs, picture
 
 _TABLE_OPTIONS = ("column", "counts", "perimeters", "sheet", "decimal", "bandwidth")
 _IMAGE_OPTIONS = ("pixel_size", "background", "threshold", "crop", "min_diameter")
@@ -59,21 +59,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--bandwidth", type=float, help="for --method erm, instead of its own choice")
     add_table_options(parser)
     add, switch = parser.add_argument_group("images").add_argument, argparse.BooleanOptionalAction
-    add("--pixel-size", type=_number_or_text, help="0.4 or 0.4um (default: each file's own)")
+    add("--pixel-size", type=number_or_text, help="0.4 or 0.4um (default: each file's own)")
     add("--ignore-calibration", action="store_true", default=None, help="of the files")
     add("--background", type=float, help="value of the matrix or boundaries (default: found)")
-    add("--threshold", type=_number_or_text, help="a grey level, or otsu, li, yen, triangle")
+    add("--threshold", type=number_or_text, help="a grey level, or otsu, li, yen, triangle")
     add("--crop", nargs=4, type=int, metavar=("TOP", "BOTTOM", "LEFT", "RIGHT"), help="in pixels")
     add("--min-diameter", type=float, help="smaller specks count in nothing (default: 2 pixels)")
     add("--split", action=switch, help="part touching particles (default: grains only at gaps)")
     add("--fill-boundaries", action=switch, help="give them to the grains (default: if even)")
-
-
-def _number_or_text(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
 
 
 def run(options: argparse.Namespace) -> None:

@@ -1,7 +1,7 @@
 """The integrated squared error of a smoothed image: known, or estimated from the image alone."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -42,8 +42,8 @@ class EstimatedError:
     same spectrum measures that share, with any edges, gaps and barriers.
     """
 
-    def __init__(self, image: Image, dims: Sequence[Hashable]) -> None:
-        tiles, sampled_share = _sample(_canonical(image, dims))
+    def __init__(self, image: Image) -> None:
+        tiles, sampled_share = _sample(_canonical(image))
         values = np.stack([tile.values for tile, _ in tiles]).astype(float, order="C")
         values[~np.isfinite(values)] = np.nan
         if tiles[0][0].barrier is not None:
@@ -89,9 +89,9 @@ def _check_enough(count: int) -> None:
         )
 
 
-def _canonical(image: Image, dims: Sequence[Hashable]) -> Image:
+def _canonical(image: Image) -> Image:
     """Batch axes first, then by name, all ascending: the layout must not affect the choice."""
-    order = sorted(range(len(dims)), key=lambda k: (k in image.grid, str(dims[k])))
+    order = sorted(range(len(image.dims)), key=lambda k: (k in image.grid, str(image.dims[k])))
     index = tuple(slice(None, None, image.grid[k].sign if k in image.grid else 1) for k in order)
     return Image(
         image.values.transpose(order)[index],

@@ -111,7 +111,7 @@ def iterated_smooth(
     along = smoothed_dims(data, size, dim)
     image = prepare(data, along.all_dims, periodic, barrier)
     if size.is_cv:
-        step = _cross_validated(data, image).repeated(1 / steps)
+        step = _cross_validated(image).repeated(1 / steps)
     else:
         step = step_gaussian(data, image, along, size)
     attrs = _attributes(data, image, step.repeated(steps), steps, fill_gaps)
@@ -145,10 +145,10 @@ def _kept_steps(stack: Any, steps: int) -> list[int] | None:
     return kept
 
 
-def _cross_validated(data: xr.DataArray, image: Image) -> Gaussian:
+def _cross_validated(image: Image) -> Gaussian:
     from .smoothing_criterion import cross_validated_widths
 
-    widths = cross_validated_widths(data, image)
+    widths = cross_validated_widths(image)
     return Gaussian([axis.dim for axis in image.axes], np.diag(widths**2))
 
 

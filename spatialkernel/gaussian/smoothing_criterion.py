@@ -82,15 +82,15 @@ def smoothing_criterion(
     return _labelled_curve(curve, data, image.axes, error)
 
 
-def cross_validated_widths(data: xr.DataArray, image: Image) -> Array:
+def cross_validated_widths(image: Image) -> Array:
     """The best width along each axis of the grid."""
-    curve = _search(EstimatedError(image, data.dims), image)
+    curve = _search(EstimatedError(image), image)
     return np.array(min(curve, key=curve.__getitem__))
 
 
 def _error(data: xr.DataArray, image: Image, reference: Any) -> Error:
     if reference is None:
-        return EstimatedError(image, data.dims)
+        return EstimatedError(image)
     reference = aligned(reference, data, image.axes, "reference")
     reference = xr.DataArray(reference.set_dims(dict(data.sizes)), attrs=reference.attrs)
     return KnownError(image, sorted_values(reference, data.dims, image.axes))

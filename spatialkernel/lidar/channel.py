@@ -138,8 +138,10 @@ def prepare(
         signal = (signal - _background(background, signal, beam, units)).astype(dtype)
     if isinstance(noise, str) and noise.lower() == "poisson":
         # The variance of counts includes their background, so without one it must be estimated.
-        if background is None or not isinstance(background, int | float) or background:
-            noise = None if background is None else _photon_noise(counts, beam)
+        if background is None:
+            noise = None
+        elif not (isinstance(background, int | float) and background == 0):
+            noise = _photon_noise(counts, beam)
     elif isinstance(noise, str):
         raise ValueError(f"noise={noise!r} is unknown; give None, an sd or 'poisson'")
     elif noise is not None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.arrays.constants import FWHM_PER_BANDWIDTH
+from .._core.arrays.ranges import joined
 from .rings import Rings
 
 _LOWEST_CAP = 4  # times the median rate
@@ -40,7 +41,7 @@ def _under_budgets(rings: Rings, weights: Array, stiff: Array, budgets: Array) -
     """Cut only each stiff vertex's heaviest edges, to one level at which the sum is in budget."""
     counts = np.diff(rings.starts)[stiff]
     firsts = np.cumsum(counts) - counts
-    edges = rings.edges[np.repeat(rings.starts[stiff] - firsts, counts) + np.arange(counts.sum())]
+    edges = rings.edges[joined(rings.starts[stiff], rings.starts[stiff + 1])]
     ring_weights, levels = weights[edges], budgets[stiff] / counts
     for _ in range(3):  # the levels rise, and never pass the budget
         heavy = ring_weights > np.repeat(levels, counts)

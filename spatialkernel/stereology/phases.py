@@ -62,7 +62,7 @@ def _matrix_of_two_phases(field: FieldOfView) -> float | None:
         shares, count = _islands(field.values > values[0])
     best = int(shares.argmax())
     matrix = values[1 - best] if shares[best] > _CLEARLY * shares[1 - best] else None
-    phases = [_middle(field)[:_SAMPLE_SIDE, :_SAMPLE_SIDE] == value for value in values]
+    phases = [_sample(field) == value for value in values]
     is_minor, ratio = _share(phases[best]) < CROWDED, _median_ratio(phases[best], field, False)
     if is_minor and ratio > _LINEAR:
         raise ValueError(
@@ -82,8 +82,9 @@ def _share(mask: Array) -> float:
     return np.count_nonzero(mask) / mask.size
 
 
-def _middle(field: FieldOfView) -> Array:
-    return field.values[len(field.values) // 2]
+def _sample(field: FieldOfView) -> Array:
+    """A corner of the middle plane."""
+    return field.values[len(field.values) // 2, :_SAMPLE_SIDE, :_SAMPLE_SIDE]
 
 
 def _islands(light: Array) -> tuple[Array, int]:
@@ -121,7 +122,7 @@ def _matrix_of_labels(field: FieldOfView) -> float:
 
 def _median_ratio(mask: Array, field: FieldOfView, split: bool) -> float:
     """The axis ratio of a sample of a phase's regions, or of their parts; NaN if there are none."""
-    runs = Runs.of(mask[:_SAMPLE_SIDE, :_SAMPLE_SIDE])
+    runs = Runs.of(mask)
     runs = runs.where(runs.value)
     runs = runs.holding(runs.regions(not split))
     ratios = (split_at_necks(runs, field.aspect) if split else runs).telling_ratios(field.aspect)
@@ -152,7 +153,7 @@ def fills_field(field: FieldOfView, matrix: float) -> bool:
     """Whether the sections are grains, parted by nothing or by boundaries."""
     if not _SPARSE < (share := _share(field.values != matrix)) <= _FULL:
         return bool(share > _FULL)
-    between = _middle(field)[:_SAMPLE_SIDE, :_SAMPLE_SIDE] == matrix
+    between = _sample(field) == matrix
     if share <= CROWDED and not (between.any() and _share_deeper(between, 0.5) < _UNEVEN):
         return False
     return _median_ratio(~between, field, True) > ROUND
@@ -160,7 +161,7 @@ def fills_field(field: FieldOfView, matrix: float) -> bool:
 
 def refuse_wide_lines(field: FieldOfView, matrix: float) -> None:
     """Sections that seem to be particles, but are angular and all about one distance apart."""
-    between = _middle(field)[:_SAMPLE_SIDE, :_SAMPLE_SIDE] == matrix
+    between = _sample(field) == matrix
     if not between.any() or not _median_ratio(~between, field, False) > ROUND:
         return
     sections, count = ndimage.label(~between)
@@ -178,7 +179,7 @@ def refuse_wide_lines(field: FieldOfView, matrix: float) -> None:
 
 def are_drawn_lines(field: FieldOfView, matrix: float) -> bool:
     """Whether the boundaries are thin or of even width. A second phase gathers in pockets."""
-    lines = _middle(field)[:_SAMPLE_SIDE, :_SAMPLE_SIDE] == matrix
+    lines = _sample(field) == matrix
     if ndimage.minimum_filter(lines, 3).sum() <= (1 - _DRAWN) * lines.sum():
         return True
     return _share_deeper(lines, 1) < _POCKETS

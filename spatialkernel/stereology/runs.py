@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from .._core.arrays import Array
+from .._core.arrays import Array, ranges
 
 SHAPE_PIXELS = 20  # smaller sections have no shape to speak of
 
@@ -65,9 +65,9 @@ class Runs:
         left = below + np.maximum(self.start - reach, 0)
         right = below + np.minimum(self.start + self.length + reach, width)
         first = np.searchsorted(begins + self.length, left, "right")
-        counts = np.searchsorted(begins, right) - first
-        upper = np.repeat(np.arange(begins.size), counts)
-        lower = np.arange(upper.size) + np.repeat(first + counts - np.cumsum(counts), counts)
+        stop = np.searchsorted(begins, right)
+        upper = np.repeat(np.arange(begins.size), stop - first)
+        lower = ranges.joined(first, stop)
         same = self.value[upper] == self.value[lower]
         return upper[same], lower[same]
 

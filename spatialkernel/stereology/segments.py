@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -51,7 +52,7 @@ class FieldReading:
     splits: bool | None  # None parts particles that touch, but grains only at gaps
     fills_boundaries: bool
 
-    @property
+    @cached_property
     def description(self) -> str:
         if not self.is_binary:
             kind = "labelled grains" if self.has_grains else "labelled particles"

@@ -14,6 +14,7 @@ import numpy as np
 
 from . import Array
 from .discrete_gaussian import REACH, radius
+from .ranges import joined
 from .sweeps import Filter, Slide
 from .weights import bell
 
@@ -145,7 +146,7 @@ def _sampled(positions: Array, targets: Array, width: float, reach: float) -> Fi
     stops = positions.searchsorted(targets + reach, "right")
     counts = stops - starts
     offsets = np.cumsum(counts) - stops
-    sources = np.arange(counts.sum()) - offsets.repeat(counts)
+    sources = joined(starts, stops)
     weights = bell((positions[sources] - targets.repeat(counts)) / width)
     return Filter(starts, stops, offsets, weights, np.ones(len(targets)))
 

@@ -69,12 +69,11 @@ def interpolation(
     return Band(starts, counts, weights)
 
 
-def apply_band(band: Band, values: Array, axis: int = 0, out: Array | None = None) -> Array:
-    """Multiply float `values` by `band` along `axis`, into the contiguous `out` if given."""
+def apply_band(band: Band, values: Array, axis: int = 0) -> Array:
+    """Multiply float `values` by `band` along `axis`."""
     shape = values.shape
     before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-    if out is None:
-        out = np.empty((*shape[:axis], len(band.starts), *shape[axis + 1 :]), values.dtype)
+    out = np.empty((*shape[:axis], len(band.starts), *shape[axis + 1 :]), values.dtype)
     source, target = read_only(values).reshape(before, shape[axis], after), out
     is_rolled = after == 1 and before > 4 and band.weights.shape[1] > 2
     if is_rolled:  # to vectorise across the rows

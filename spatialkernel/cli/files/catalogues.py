@@ -59,8 +59,10 @@ def catalogue(path: Path) -> Iterator[Catalogue]:
 
 def _lister(path: Path) -> Callable[[Path, ExitStack], Catalogue]:
     """The netCDF library crashes on some of HDF5's types, and lacks some of its filters."""
-    if path.is_dir() or path.suffix.lower() in _NETCDF:
-        return _zarr if path.is_dir() else _netcdf
+    if path.is_dir():
+        return _zarr
+    if path.suffix.lower() in _NETCDF:
+        return _netcdf
     import h5py
 
     if h5py.is_hdf5(path):

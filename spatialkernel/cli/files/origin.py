@@ -45,8 +45,8 @@ class Origin:
         return self.alpha.where(self.alpha != 0, opaque).where(has_data, 0)
 
 
-def origin_of(like: xr.DataArray | xr.Dataset | None) -> Origin:
-    return Origin() if like is None else like.encoding.get("origin", Origin())
+def origin_of(like: xr.DataArray | xr.Dataset) -> Origin:
+    return like.encoding.get("origin", Origin())
 
 
 def with_history(attrs: dict[Any, Any]) -> dict[Any, Any]:

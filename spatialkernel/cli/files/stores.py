@@ -21,14 +21,12 @@ _HEADER_BYTES = 2**15
 _SMALL_CELLS = 4096  # the index of a compressed variable takes more room than it saves
 
 
-def as_stored(
-    result: xr.Dataset | xr.DataArray, like: xr.Dataset | xr.DataArray | None
-) -> xr.Dataset:
+def as_stored(result: xr.Dataset | xr.DataArray, like: xr.Dataset | xr.DataArray) -> xr.Dataset:
     """The result with what it inherits from its input: metadata, the station and time's units."""
     origin = origin_of(like)
     if isinstance(result, xr.DataArray):
         result = _with_nodata(result, origin.nodata).to_dataset(name=result.name or "value")
-    stored = result.assign_coords({} if like is None else _inherited(result, like)).copy()
+    stored = result.assign_coords(_inherited(result, like)).copy()
     stored.attrs = _storable(with_history(origin.attrs | result.attrs))
     for name, variable in stored.variables.items():
         is_cftime, attrs = variable.dtype.kind == "O", _storable(variable.attrs)

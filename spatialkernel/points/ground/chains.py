@@ -11,6 +11,7 @@ import shapely
 
 from ..._core.arrays import Array
 from ..._core.arrays.jit import jit
+from ..._core.arrays.ranges import joined
 
 _SAME_VERTEX = 1e-11  # of the largest coordinate: what rounding leaves of one place
 
@@ -101,7 +102,7 @@ def even_cuts(bounds: Array, longest: float) -> tuple[Array, Array]:
     lengths = np.diff(bounds)
     counts = np.ceil(lengths / longest - 1e-9).astype(int).clip(1) * (lengths > 0)
     stretch = np.repeat(np.arange(len(counts)), counts)
-    ranks = np.arange(len(stretch)) - (counts.cumsum() - counts)[stretch]
+    ranks = joined(np.zeros_like(counts), counts)
     cuts = bounds[stretch] + ranks * (lengths[stretch] / counts[stretch])
     return np.append(cuts, bounds[-1]), stretch
 

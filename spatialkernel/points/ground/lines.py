@@ -8,6 +8,7 @@ import pandas as pd
 import shapely
 
 from ..._core.arrays import Array
+from ..._core.arrays.ranges import joined
 from ..._core.chunks.parts import Parts
 from ..._core.crs import TooWide, as_crs, length_unit, lon_lat, transform, working_crs
 from ..._core.widths import checked_covariance
@@ -174,7 +175,7 @@ def _samples(
         )
     counts = np.ceil(lengths / step).astype(int)
     segment = np.repeat(np.arange(len(counts)), counts)
-    ranks = np.arange(len(segment)) - (counts.cumsum() - counts)[segment]
+    ranks = joined(np.zeros_like(counts), counts)
     moves = np.diff(segments, axis=1)[segment, 0] / counts[segment, None]
     starts = segments[segment, 0] + ranks[:, None] * moves
     places, shares = starts + moves / 2, ruler(starts, starts + moves)

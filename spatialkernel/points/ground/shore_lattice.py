@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..._core.arrays import Array
 from ..._core.arrays.diffusion import Diffusion
+from ..._core.arrays.ranges import joined
 from ..inputs.windows import ObservationWindow
 from ..targets import all_of
 
@@ -118,7 +119,7 @@ def _clear_links(is_open: Array, edges: Array) -> Array:
     (x0, y0), (x1, y1) = edges.transpose(1, 2, 0)
     low, high = np.ceil(np.minimum(y0, y1)).astype(int), np.ceil(np.maximum(y0, y1)).astype(int)
     edge = np.repeat(np.arange(len(edges)), high - low)
-    rows = np.arange(len(edge)) + (high - (high - low).cumsum())[edge]
+    rows = joined(low, high)
     crossings = x0[edge] + (rows - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
     # The inside is to an edge's left, so the link that an edge through a node cuts is on its right.
     columns = np.floor(crossings + np.sign(y1 - y0)[edge] * _ON_NODE).astype(int)

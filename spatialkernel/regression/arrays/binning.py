@@ -10,7 +10,7 @@ from ..._core.arrays.separable import apply_bands, gaussian_average, read_only
 from .blend import blended_fits
 from .ladder import FAST, Ladder
 from .sample import Observations, empty_fields
-from .slabs import from_slabs, to_slabs
+from .slabs import from_slabs, zero_slabs
 
 _PILOT_POINTS = 30  # under the kernel whose residuals measure the noise
 _NOISE_POINTS = 600  # over which they are averaged
@@ -56,7 +56,7 @@ def residual_variance(sums: Array) -> Array:
     data = Observations(ladders * count, bins, core, empty_fields(3, weights.shape, weights.dtype))
     for which, field in enumerate((values, weights, weights)):
         data.field(which)[...] = field
-    fit = blended_fits(data, to_slabs(np.zeros((count, *weights.shape))), 1, [data.orders()])
+    fit = blended_fits(data, zero_slabs(count, data.shape, data.dtype), 1, [data.orders()])
     pilot, error = (np.nan_to_num(from_slabs(fit, k, np.empty_like(weights))) for k in (0, 1))
     # A Gaussian kernel's weight on its own point is 2^(d/2) times the fit's variance.
     freedom = weights * (1 - (2 * 2 ** (count / 2) - 1) * error**2)

@@ -78,7 +78,7 @@ def fit_plane(sums: Sums, tests: Curvature, outer: int, inner: int) -> None:
     factorise(sums, tests.gram, tests.pivot, outer, inner, tests.factors)
     for p in range(len(tests.right)):
         store(tests.plane, p * LANES, moment(sums, tests.right[p], outer, inner))
-    solve(tests.factors, tests.plane, 0)
+    solve(tests.factors, tests.plane)
 
 
 @inline

@@ -88,7 +88,7 @@ def fit_node(
     for k in range(count):
         live, total, blank = _loadings(sums, fit, k, outer, inner), zeros(out), zeros(out)
         if len(fit.gram):
-            solve(fit.factors, fit.loadings, 0)
+            solve(fit.factors, fit.loadings)
             pivot = load(fit.factors, fit.own_terms[k] * (terms + 1) * LANES)
             blank = where_above(pivot, 0, blank, np.nan)
         for p in range(live):

@@ -59,16 +59,16 @@ def factorise(sums: Sums, gram: Array, pivot: float, outer: int, inner: int, out
 
 
 @step
-def solve(factors: Array, right: Array, offset: int) -> None:
-    """In place, on the vectors of `right` from `offset` on."""
+def solve(factors: Array, right: Array) -> None:
+    """In place, on the vectors of `right`."""
     terms = factors.shape[1]
     for p in range(terms):
-        total = load(right, offset + p * LANES)
+        total = load(right, p * LANES)
         for k in range(p):
-            total -= load(factors, (p * terms + k) * LANES) * load(right, offset + k * LANES)
-        store(right, offset + p * LANES, total)
+            total -= load(factors, (p * terms + k) * LANES) * load(right, k * LANES)
+        store(right, p * LANES, total)
     for p in range(terms - 1, -1, -1):
-        total = load(right, offset + p * LANES) * load(factors, (p * terms + p) * LANES)
+        total = load(right, p * LANES) * load(factors, (p * terms + p) * LANES)
         for k in range(p + 1, terms):
-            total -= load(factors, (k * terms + p) * LANES) * load(right, offset + k * LANES)
-        store(right, offset + p * LANES, total)
+            total -= load(factors, (k * terms + p) * LANES) * load(right, k * LANES)
+        store(right, p * LANES, total)

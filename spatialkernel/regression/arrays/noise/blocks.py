@@ -80,11 +80,9 @@ class Blocks:
         )
         return out
 
-    def along(
-        self, axis: int, coarse: Array, part: slice = slice(None), out: Array | None = None
-    ) -> Array:
+    def along(self, axis: int, coarse: Array, part: slice = slice(None)) -> Array:
         """From blocks to cells, linearly."""
-        return apply_band(self._ways[axis].rows(part), coarse, axis, out)
+        return apply_band(self._ways[axis].rows(part), coarse, axis)
 
     @cached_property
     def _ways(self) -> list[Band]:
@@ -108,9 +106,9 @@ class Blocks:
             coarse = self.along(axis, coarse)
         return coarse
 
-    def at_cells(self, columns: Array, part: Sequence[slice], out: Array | None = None) -> Array:
+    def at_cells(self, columns: Array, part: Sequence[slice]) -> Array:
         """The rest of the way, after `across`, for a part of the window."""
-        return self.along(0, columns[(slice(None), *part[1:])], part[0], out)
+        return self.along(0, columns[(slice(None), *part[1:])], part[0])
 
     def pool(self, coarse: Array, widths: Sequence[float]) -> Array:
         """Sums over nearby blocks, under a Gaussian of peak 1 whose widths count blocks.
