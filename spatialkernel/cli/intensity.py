@@ -79,7 +79,7 @@ def _add_result(group: Any) -> None:
     add("--by", metavar="COLUMN", help="write one band for each category of this column")
     add("--normalize", **flag, help="give a probability density")
     add("--stderr", **flag, help="add a band with the standard error")
-    add("--keep", nargs="+", metavar="NAME", help="write only these variables, such as p_value")
+    add("--keep", nargs="+", action="extend", metavar="NAME", help="write only these variables")
     add("--hotspots", type=Path, metavar="FILE", help="also write hotspots, or significant risk")
     add("--share", type=float, nargs="+", help="of the points that hotspots hold (default: 0.5)")
     add("--plot", type=picture, metavar="PICTURE", help="also draw the map: .png, .pdf or .svg")

@@ -77,7 +77,9 @@ def _window(options: argparse.Namespace) -> Any:
     shapes = options.window and point_files.read_window(options.window, options.window_layer)
     if not options.time_range:
         return shapes
-    ends = point_files.as_times(pd.Series(options.time_range), None, by_clock=True)
+    is_iso = options.time_range[0][:4].isdigit()
+    date_format = None if is_iso else options.date_format
+    ends = point_files.as_times(pd.Series(options.time_range), date_format, by_clock=True)
     span = {options.time: ends.tolist()}
     return span if shapes is None else span | {"geometry": shapes}
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._core.arrays import Array
 from .._core.axes import Axis, Dims, Widths
 from .._core.metadata import describe, sorted_values
+from .._core.units import units_of
 from .._core.widths import named_widths
 from .axes import Periodic, diagonal_covariance
 from .errors import EstimatedError, KnownError
@@ -178,8 +179,8 @@ def _labelled_curve(
     attrs: dict[str, Any] = {"long_name": f"integrated squared error of {describe(data)}"}
     if isinstance(error, EstimatedError):
         attrs = {"long_name": f"estimated {attrs['long_name']}", "noise": error.noise_level}
-    if data.attrs.get("units"):
+    if units := units_of(data):
         measures = (axis.units for axis in axes if axis.units)
-        attrs["units"] = " ".join([f"({data.attrs['units']})2", *measures])
+        attrs["units"] = " ".join([f"({units})2", *measures])
     attrs |= {"bandwidth": float(best[0])} | named_widths([axis.dim for axis in axes], best)
     return xr.DataArray(errors, coords, "bandwidth", "criterion", attrs)

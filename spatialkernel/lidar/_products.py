@@ -45,8 +45,8 @@ def products(
     cloud_threshold, station_altitude, zenith, level
         As in `classify`.
     min_height
-        In metres, below which there is no boundary-layer top and no aerosol. Default: the
-        instrument's incomplete overlap.
+        In metres: the height below which there is no boundary-layer top, and the range within
+        which there is no aerosol. Default: the instrument's incomplete overlap.
 
     Returns
     -------

@@ -68,7 +68,9 @@ def write_values(
                 f"values has the shape {maps.shape}, but {like} has {source.maps.shape}; "
                 f"give the file that they came from{hint}"
             )
-        identity = identity if source is None else source.identity
+        if source is not None:
+            check_side("values", identity.hemisphere, source.identity.hemisphere)
+            identity = source.identity
         check_side("values", identity.hemisphere, checked_hemisphere(hemisphere))
         side = hemisphere or identity.hemisphere or named_hemisphere(target.name)
         identity = replace(identity, hemisphere=side)

@@ -23,7 +23,7 @@ from .resolution import resolution_of
 class Regression:
     """One array, binned if it is scattered, with the options that all local regressions share.
 
-    See `rodeo`. `widths` are fixed bandwidths, which the bins of scattered data must resolve.
+    See `rodeo`. `widths` are fixed ones, which the bins of scattered data must resolve.
     """
 
     def __init__(
@@ -41,6 +41,7 @@ class Regression:
         fill_gaps: bool = False,
         grid: scattered.Bins = None,
         widths: Widths | None = None,
+        is_fwhm: bool = False,
     ) -> None:
         self.name, self.level, self.fill_gaps = data.name, checked_level(level), fill_gaps
         self.noise_setting = (
@@ -52,7 +53,7 @@ class Regression:
             if period is not None:
                 raise ValueError(f"period={period!r} needs data on a grid; leave it out")
             data = data if mask is None else data.where(mask)
-            data, sd, counts = scattered.binned(data, listed(dim), grid, sd, widths)
+            data, sd, counts = scattered.binned(data, listed(dim), grid, sd, widths, is_fwhm)
             self.fill_gaps, mask = True, None
         self.layout = layout = Layout(data, dim)
         self.slopes = layout.slopes(slope)

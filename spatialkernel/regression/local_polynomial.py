@@ -93,6 +93,7 @@ def local_polynomial(
         fill_gaps=fill_gaps,
         grid=grid,
         widths=None if earlier else size,
+        is_fwhm=fwhm is not None,
     ):
         layout, settings = (
             regression.layout,

@@ -9,12 +9,15 @@ import pandas as pd
 import xarray as xr
 
 from .._core.arrays import Array
+from .._core.arrays.constants import FWHM_PER_BANDWIDTH
 from .._core.axes import Axis, as_positions, even_step, listed
+from .._core.chunks.engine import is_lazy
 from .._core.chunks.parts import Parts, add
 from .._core.chunks.threads import thread_count
 from .._core.metadata import float_dtype, sorted_values
+from .._core.units import units_of
 from .arrays.binning import bin_points, residual_variance
-from .arrays.prepare import refuse_other_than_counts
+from .arrays.prepare import refuse_negative_noise, refuse_other_than_counts
 
 Bins = int | Mapping[Any, Any] | None
 
@@ -58,9 +61,14 @@ def share_a_dimension(data: xr.DataArray, names: Sequence[Hashable]) -> bool:
 
 
 def binned(
-    data: xr.DataArray, names: Sequence[Hashable], grid: Bins, noise: Any, widths: Any = None
+    data: xr.DataArray,
+    names: Sequence[Hashable],
+    grid: Bins,
+    noise: Any,
+    widths: Any,
+    is_fwhm: bool,
 ) -> Binned:
-    """Bins are at most a quarter of `widths` apart, unless `grid` says otherwise."""
+    """Bins are at most a quarter of a bandwidth apart, unless `grid` says otherwise."""
     names = list(names or data.dims)
     if data.ndim != 1 or len(names) > max(_BINS) or any(n not in data.coords for n in names):
         raise ValueError(
@@ -68,7 +76,7 @@ def binned(
             f"coordinates; these have dims {data.dims} and coordinates {list(data.coords)}"
         )
     places = [_Place(data[name]) for name in names]
-    grids = _grids(places, grid, widths)
+    grids = _grids(places, grid, widths, is_fwhm)
     values = sorted_values(data, data.dims, [])
     start = 0.0 if hasattr(values, "dask") else _first_finite(values)
     columns = [values, _variance(data, values, noise), *(place.positions for place in places)]
@@ -94,7 +102,8 @@ class _Place:
             )
         self.positions: Any
         self.positions, origin = as_positions(source.values) if is_time else (source.data, 0.0)
-        self.axis = Axis(source.name, source.name, np.zeros(0), slice(None), "", is_time, origin)
+        units = "" if is_time else units_of(source)
+        self.axis = Axis(source.name, source.name, np.zeros(0), slice(None), units, is_time, origin)
 
     def extent(self) -> tuple[float, float]:
         x = self.positions
@@ -123,11 +132,12 @@ class _Place:
         return xr.Variable([self.source.name], values, attrs)
 
 
-def _grids(places: Sequence[_Place], grid: Bins, widths: Any) -> list[Array]:
+def _grids(places: Sequence[_Place], grid: Bins, widths: Any, is_fwhm: bool) -> list[Array]:
     names = [place.axis.name for place in places]
     wanted: dict[Any, Any] = dict(grid) if isinstance(grid, Mapping) else dict.fromkeys(names, grid)
     if not set(wanted) <= set(names):
         raise ValueError(f"grid names {list(wanted)}; choose from {names}")
+    argument, factor = ("fwhm", FWHM_PER_BANDWIDTH) if is_fwhm else ("bandwidth", 1)
     specs: list[Any] = []
     for place, name in zip(places, names, strict=True):
         if np.ndim(wanted.get(name, 0)):
@@ -137,8 +147,8 @@ def _grids(places: Sequence[_Place], grid: Bins, widths: Any) -> list[Array]:
         (low, high), count = place.extent(), wanted.get(name)
         width = widths.get(name) if isinstance(widths, Mapping) else widths
         if count is None:
-            needed = 0 if width is None else (high - low) / place.axis.width(width, "bandwidth")
-            count = max(_BINS[len(places)], math.ceil(_BINS_A_WIDTH * needed) + 1)
+            needed = 0 if width is None else (high - low) / place.axis.width(width, argument)
+            count = max(_BINS[len(places)], math.ceil(_BINS_A_WIDTH * factor * needed) + 1)
         if not isinstance(count, int | np.integer) or count < 2:
             raise ValueError(f"grid={grid!r} must give at least 2 bins, or the bins' positions")
         specs.append((low, high, int(count)))
@@ -163,6 +173,8 @@ def _variance(data: xr.DataArray, values: Any, noise: Any) -> Any:
         or (np.ndim(sd) == 0 and not sd > 0)
     ):
         raise ValueError("noise must be None, 'poisson', or a positive sd for all points or each")
+    if not is_lazy([sd, values]):
+        refuse_negative_noise(np.where(np.isfinite(values), sd, 0))
     return np.broadcast_to(np.square(sd), data.shape)
 
 

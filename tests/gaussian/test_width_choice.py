@@ -320,3 +320,8 @@ def test_the_search_goes_well_past_the_best_width():
     values = np.sin(x / 12) * np.sin(y / 15) + np.random.default_rng(0).normal(size=(200, 200))
     curve = sk.smoothing_criterion(xr.DataArray(values, dims=("y", "x")))
     assert curve.bandwidth.max() > 5 * curve.idxmin()
+
+
+@pytest.mark.parametrize("attrs", [{"unit": "K"}, {"units": ("K", "K")}])
+def test_the_criterion_has_units_however_they_are_spelt(attrs):
+    assert noise(32, 32).assign_attrs(attrs).kernel.smoothing_criterion([1]).units == "(K)2"

@@ -171,3 +171,11 @@ def test_a_registration_sphere_gets_a_warning(data_dir):
     sk.mesh.Smoother(pial, fwhm=10)
     with pytest.warns(UserWarning, match="sphere, so distances on it are not cortical"):
         sk.mesh.Smoother(ball, fwhm=10)
+
+
+def test_values_are_not_written_like_the_other_hemisphere(tmp_path):
+    for side in "lh", "rh":
+        sk.mesh.write_values(tmp_path / f"{side}.a.func.gii", MAPS)
+    left = sk.mesh.read_values(tmp_path / "lh.a.func.gii")
+    with pytest.raises(ValueError, match="is for the left side"):
+        sk.mesh.write_values(tmp_path / "rh.b.func.gii", left, like=tmp_path / "rh.a.func.gii")

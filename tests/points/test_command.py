@@ -215,3 +215,18 @@ def test_marks_radii_and_a_mask():
     assert run("a.gpkg marks.nc --mark w --fwhm 2km --keep estimate") == 0
     expected = table.kernel.smooth_marks("w", fwhm=2000).estimate
     np.testing.assert_allclose(xr.load_dataset("marks.nc").estimate, expected)
+
+
+def test_keep_may_be_repeated():
+    GEO.to_file("a.gpkg")
+    assert run("a.gpkg out.nc --mark w --bandwidth 500 --keep estimate --keep stderr") == 0
+    assert {"estimate", "stderr"} <= set(xr.load_dataset("out.nc"))
+
+
+@pytest.mark.parametrize("ends", ["01/02/2020 01/06/2020", "2020-02-01 2020-06-01"])
+def test_a_time_range_may_be_written_as_the_dates_are(ends):
+    days = pd.date_range("2020-02-02", periods=100).repeat(2)
+    TABLE.assign(day=days.strftime("%d/%m/%Y")).to_csv("a.csv")
+    line = "a.csv out.nc --time day --date-format %d/%m/%Y --time-step month"
+    assert run(f"{line} --time-range {ends}") == 0
+    assert xr.load_dataarray("out.nc").day.dt.month.values.tolist() == [2, 3, 4, 5]

@@ -134,3 +134,9 @@ def test_the_count_in_a_citys_own_invalid_outline(data_dir):
         raster = heat(pd.read_csv(data_dir / "points/memphis_robberies.csv"), 500, window=city)
     counts = sk.expected_counts(raster, gpd.GeoSeries([city], crs=4326))
     assert counts.item() == pytest.approx(2244, rel=1e-4)
+
+
+def test_lazy_points_that_are_left_out_are_counted():
+    table = pd.DataFrame({"x": [31, 503, 2000, np.nan], "y": [47, 310, 5, 5]})
+    with pytest.warns(UserWarning, match="left out 2 of 4 points"):
+        heat(dd.from_pandas(table, 2), 50, window=BOX, resolution=20).compute()

@@ -90,3 +90,24 @@ def test_lazy_points_on_a_cluster(no_compute, cluster):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         scattered(50, 2)[0].kernel.local_polynomial(dim=["x", "y"], **options)
+
+
+def test_a_width_may_carry_the_coordinates_unit():
+    data, _ = scattered(500, 1)
+    data.x.attrs["units"] = "km"
+    fits = (data.kernel.local_polynomial(width, "x", grid={}) for width in ("100m", 0.1))
+    assert_same_fit(*fits)
+
+
+def test_negative_noise_is_refused():
+    data, _ = scattered(500, 1)
+    noise = data.copy(data=np.r_[-999, np.ones(499)])
+    with pytest.raises(ValueError, match="standard deviation, but there is a value of -999"):
+        data.kernel.rodeo("x", grid=50, noise=noise)
+    assert data.where(noise > 0).kernel.rodeo("x", grid=50, noise=noise).estimate.notnull().all()
+
+
+def test_bins_resolve_a_fwhm_as_they_do_its_bandwidth():
+    data, _ = scattered(5000, 1)
+    fit = data.kernel.local_polynomial(fwhm=0.004 * np.sqrt(8 * np.log(2)), dim="x", grid={})
+    assert_same_fit(fit, data.kernel.local_polynomial(0.004, "x", grid={}))

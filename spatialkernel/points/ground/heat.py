@@ -11,6 +11,8 @@ from ..._core.arrays import Array
 from ..._core.chunks.parts import Parts, Region, add, apply_to, regions
 from ..bandwidth.smoothing import Smoothing
 from ..blocks import PointBlock
+from ..estimators import Tally
+from ..inputs.study import report_left_out
 from ..inputs.windows import ObservationWindow
 from ..labels import measures
 from ..layout import Layout
@@ -48,7 +50,8 @@ def evaluate_heat(smoothing: Smoothing, layout: Layout, normalize: bool) -> dict
     lattice, hops = _lattice(window, target, widths)
     blocks = study.blocks if chunks is None else study.blocks.lazy()
     held = blocks.map(_held, lattice, maps).fold(add)
-    field = held.map(_diffused, _Heat(lattice, window, widths, hops, normalize, study.dtype))
+    heat = _Heat(lattice, window, widths, hops, normalize, study.dtype)
+    field = held.map(_diffused, heat, not study.has_warned)
     if target is None:
         again = study.blocks.again()
         return layout.along_points(again.map(_at_points, field), ("estimate",), maps)
@@ -80,7 +83,7 @@ def _lattice(
 
 
 def _held(block: PointBlock, lattice: ShoreLattice, maps: int) -> list[Any]:
-    """The weight at each node for each category, and the count of points that have no node."""
+    """The weight at each node for each category; how many points have no node; their tally."""
     held, stranded = np.zeros((lattice.size, maps)), 0
     for start in range(0, len(block.points), _BATCH):
         part = block.take(slice(start, start + _BATCH))
@@ -90,7 +93,7 @@ def _held(block: PointBlock, lattice: ShoreLattice, maps: int) -> list[Any]:
         labels = part.columns.get("label", np.zeros(part.size))
         for k in range(maps):
             held[:, k] += (weights * (labels == k)) @ shares
-    return [held, stranded]
+    return [held, stranded, Tally.of(block)]
 
 
 @dataclass(frozen=True)
@@ -114,8 +117,10 @@ class _HeatField:
         return np.asarray(values.T, self.heat.dtype)
 
 
-def _diffused(found: list[Any], heat: _Heat) -> _HeatField:
-    held, stranded = found
+def _diffused(found: list[Any], heat: _Heat, warn: bool) -> _HeatField:
+    held, stranded, tally = found
+    if warn:
+        report_left_out(tally)
     if stranded:
         warnings.warn(
             f"left out {stranded} points on parts of the window too small to hold a cell's "
